@@ -1,0 +1,1 @@
+"""Design of experiments: factors, designs and response surfaces. Knows nothing of models."""
