@@ -1,0 +1,1 @@
+"""Tables, named data sets, column roles, splits and the simulated portfolio."""

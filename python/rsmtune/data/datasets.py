@@ -1,0 +1,148 @@
+"""Named public data sets: where they come from, which edition they are, and their cleaning."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from rsmtune.data.rfiles import read_r_file, read_r_package
+from rsmtune.errors import InputError, SetupError
+
+Edition = Literal["2017", "current"]
+MIRROR = "https://raw.githubusercontent.com/dutangc/CASdatasets"
+_2017 = "9aa07b9d7f07c6d877674decc95503bf1f0fd8c5/pkg/data"
+_CURRENT = "dbac69aca3dc8dc872a744e20b94c60c06cbd440/data"
+
+
+@dataclass(frozen=True)
+class Release:
+    """One edition of a data set: its row count, which identifies it, and its pinned file."""
+
+    rows: int
+    folder: str | None = None
+    sha256: str | None = None
+
+
+RELEASES = {
+    "freMTPL2freq": {
+        "2017": Release(
+            678_013, _2017, "c25f669e9ba6b639899fccace84a9e81e923bce0ddcc3d5ef79728bf889a6802"
+        ),
+        "current": Release(677_991),
+    },
+    "freMTPL2sev": {
+        "2017": Release(
+            26_639, _2017, "b83844e069893e3e9e96e4617a50da4537d674bd03b2a53d77696ce859e49401"
+        ),
+        "current": Release(
+            26_444, _CURRENT, "78e6e5016ae046603b37e88ff8ad8ca327f5d59f827c1f75d140388de09b14b3"
+        ),
+    },
+}
+
+
+def load(name: str, *, cleaned: bool = False, edition: Edition | None = None) -> pd.DataFrame:
+    """Load a data set of CASdatasets (Dutang and Charpentier) by name.
+
+    The sources are tried in order: the folder ``RSMTUNE_DATA`` and its subfolders, an installed
+    CASdatasets through rpy2, and a pinned, checksummed download. The source and edition are
+    printed to standard error and kept in the frame's ``attrs``.
+
+    Parameters
+    ----------
+    name
+        ``"freMTPL2freq"`` or ``"freMTPL2sev"``.
+    cleaned
+        Give the 678,007 policies of Wüthrich and Merz, from the 2017 edition: claims recounted
+        from freMTPL2sev, policies with more than five deleted, exposure capped at one year.
+    edition
+        ``"2017"``, which published benchmarks use, or ``"current"``. By default the first
+        source that has either is used, and 2017 where it has both.
+    """
+    if name not in RELEASES:
+        raise InputError(f"Unknown data set {name!r}; the names are {', '.join(RELEASES)}.")
+    if edition not in (None, "2017", "current"):
+        raise InputError(f"`edition` must be '2017' or 'current', not {edition!r}.")
+    if cleaned and (name != "freMTPL2freq" or edition == "current"):
+        raise InputError("`cleaned` applies only to the 2017 edition of freMTPL2freq.")
+    wanted = ["2017"] if cleaned else [edition] if edition else ["2017", "current"]
+    table, source, found = _find(name, wanted)
+    if cleaned:
+        table = clean_frequency(table, _find("freMTPL2sev", wanted)[0])
+    table.attrs = {"source": source, "edition": found}
+    state = ", cleaned" if cleaned else ""
+    print(f"{name}: {len(table):,} rows, {found} edition{state}, from {source}", file=sys.stderr)
+    return table
+
+
+def clean_frequency(policies: pd.DataFrame, claims: pd.DataFrame) -> pd.DataFrame:
+    """Apply the cleaning of Wüthrich and Merz."""
+    counts = policies["IDpol"].map(claims["IDpol"].value_counts()).fillna(0).astype("int64")
+    policies = policies.assign(ClaimNb=counts, Exposure=policies["Exposure"].clip(upper=1.0))
+    return policies[counts <= 5].reset_index(drop=True)
+
+
+def _find(name: str, editions: list[str]) -> tuple[pd.DataFrame, str, str]:
+    by_rows = {RELEASES[name][edition].rows: edition for edition in editions}
+    tried = []
+    folder = os.environ.get("RSMTUNE_DATA")
+    if folder:
+        paths = sorted(Path(folder).expanduser().glob(f"**/{name}.rda"))
+        # A path that names the wanted edition is read first, which usually saves a read.
+        found = {}
+        for path in sorted(paths, key=lambda path: editions[0] not in path.parent.name):
+            table = read_r_file(path)
+            if len(table) in by_rows:
+                found[by_rows[len(table)]] = table
+            if editions[0] in found:
+                break
+        for edition in editions:
+            if edition in found:
+                return _tidy(found[edition]), "the RSMTUNE_DATA folder", edition
+    tried.append(f"RSMTUNE_DATA ({folder or 'not set'}) has no {name}.rda of that edition")
+    try:
+        table = read_r_package(name, "CASdatasets")
+        if len(table) in by_rows:
+            return _tidy(table), "the installed CASdatasets, through rpy2", by_rows[len(table)]
+        tried.append(f"the installed CASdatasets has another edition, of {len(table):,} rows")
+    except SetupError as error:
+        tried.append(str(error))
+    try:
+        return _tidy(read_r_file(download(name, editions[0]))), "a pinned download", editions[0]
+    except SetupError as error:
+        tried.append(str(error))
+    raise SetupError(
+        f"Cannot get {name} ({' or '.join(editions)} edition): {'; '.join(tried)}. "
+        f"Put {name}.rda in a folder and set RSMTUNE_DATA to it."
+    )
+
+
+def download(name: str, edition: str) -> Path:
+    """Fetch a pinned file into the user's cache, unless it is there, and check its hash."""
+    import pooch
+
+    release = RELEASES[name][edition]
+    if release.folder is None:
+        raise SetupError("this edition has no pinned download")
+    mirror = os.environ.get("RSMTUNE_MIRROR", MIRROR)
+    cache = os.environ.get("RSMTUNE_CACHE") or pooch.os_cache("rsmtune")
+    url = f"{mirror}/{release.folder}/{name}.rda"
+    try:
+        return Path(pooch.retrieve(url, release.sha256, f"{name}.rda", Path(cache) / edition))
+    except (OSError, ValueError) as error:
+        raise SetupError(f"the download failed ({error})") from error
+
+
+def _tidy(table: pd.DataFrame) -> pd.DataFrame:
+    """Give every source and edition the same column types."""
+    # The current edition stores IDpol as a factor, one of whose labels is "1e+05".
+    table = table.assign(IDpol=table["IDpol"].astype(object).astype(float))
+    for name, column in table.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            table[name] = column.astype(str).astype("category")
+        elif (column % 1 == 0).all():
+            table[name] = column.astype("int64")
+    return table

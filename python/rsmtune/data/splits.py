@@ -1,0 +1,81 @@
+"""Test rows, folds and early-stopping rows: stratified, and keeping each group whole."""
+
+import numpy as np
+
+from rsmtune.data.columns import Flags, Floats, Ints
+from rsmtune.data.roles import Portfolio
+from rsmtune.errors import InputError
+
+Split = tuple[Ints, Ints]
+
+
+def _dealing_order(target: Floats, group: Ints | None, seed: int) -> tuple[Ints, int]:
+    """Each row's unit's place when units are sorted by stratum and shuffled within it.
+
+    Dealing units out in this order gives every part its share of each stratum. Strata are
+    the target's quartiles among units with claims, and the units without.
+    """
+    unit = np.arange(len(target)) if group is None else np.unique(group, return_inverse=True)[1]
+    totals = np.bincount(unit, target)
+    nonzero = totals[totals != 0]
+    edges = np.quantile(nonzero, [0.25, 0.5, 0.75]) if len(nonzero) else []
+    strata = np.where(totals == 0, -1, np.searchsorted(edges, totals))
+    order = np.lexsort((np.random.default_rng(seed).random(len(totals)), strata))
+    place = np.empty(len(order), dtype=np.int64)
+    place[order] = np.arange(len(order))
+    return place[unit], len(order)
+
+
+def _parts(held: Flags) -> Split:
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def holdout(target: Floats, group: Ints | None, share: float, seed: int) -> Split:
+    """Positions of the rows kept, and of the `share` held out."""
+    place, units = _dealing_order(target, group, seed)
+    if units < 2:
+        raise InputError("At least two rows or groups are needed to hold some out.")
+    count = int(np.clip(round(share * units), 1, units - 1))
+    return _parts((place + 1) * count // units > place * count // units)
+
+
+def k_folds(target: Floats, group: Ints | None, folds: int, seed: int) -> list[Split]:
+    """Training and scoring positions of each fold; one fold means a 20% holdout."""
+    if folds == 1:
+        return [holdout(target, group, 0.2, seed)]
+    place, units = _dealing_order(target, group, seed)
+    if units < 2 * folds:
+        what = "rows" if group is None else "groups"
+        raise InputError(f"`folds` is {folds}, but there are only {units} {what} to learn from.")
+    return [_parts(place % folds == fold) for fold in range(folds)]
+
+
+def learn_and_test(portfolio: Portfolio, share: float, seed: int) -> Split:
+    """Hold out the marked rows, else the latest period, else a stratified share."""
+    if portfolio.is_test is not None:
+        held = portfolio.is_test
+        if held.all() or not held.any():
+            raise InputError("`test_column` must mark some rows as test rows, but not all.")
+        if portfolio.time is None:
+            refuse_divided_groups(portfolio, _parts(held), "`test_column`")
+        return _parts(held)
+    if portfolio.time is not None:
+        periods, counts = np.unique(portfolio.time, return_counts=True)
+        if len(periods) < 2:
+            raise InputError("`time` needs at least two periods, to test on the latest.")
+        # Years give the last year; dates give the last days that come nearest to the share.
+        later = 1 - np.cumsum(counts)[:-1] / counts.sum()
+        first = len(periods) - 1 if later[-1] >= share / 4 else np.abs(later - share).argmin() + 1
+        return _parts(portfolio.time >= periods[first])
+    return holdout(portfolio.target, portfolio.group, share, seed)
+
+
+def refuse_divided_groups(portfolio: Portfolio, split: Split, source: str) -> None:
+    """A split that the user made must not leak a group across its two sides."""
+    if portfolio.group is not None:
+        divided = np.intersect1d(portfolio.group[split[0]], portfolio.group[split[1]])
+        if len(divided):
+            raise InputError(
+                f"{source} puts rows of {len(divided):,} groups on both sides of a split. "
+                "Split by group, or leave `group` out."
+            )
