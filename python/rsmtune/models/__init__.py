@@ -1,0 +1,1 @@
+"""Families, and the GLM, CANN, boosted trees and scikit-learn behind one protocol."""

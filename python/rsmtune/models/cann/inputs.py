@@ -1,0 +1,107 @@
+"""How encoded rows enter the network: scaled numbers, and codes that look up embeddings."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from rsmtune.data.columns import Floats
+from rsmtune.data.schema import Schema
+from rsmtune.models.binning import knots
+
+Singles = NDArray[np.float32]
+Codes = NDArray[np.int32]
+_TAIL = 0.0005  # the share of rows at each end that is capped before scaling
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A column mapped from ``[low, high]`` to ``[-reach, reach]``."""
+
+    column: int
+    low: float
+    high: float
+    median: float = 0.0
+    log: bool = False
+    reach: float = 1.0
+    flags_missing: bool = False
+
+    def apply(self, x: Floats) -> Floats:
+        """The scaled column."""
+        values = x[:, self.column]
+        if self.flags_missing:
+            return np.isnan(values) - 0.5
+        values = np.where(np.isnan(values), self.median, values).clip(self.low, self.high)
+        values, span = values - self.low, self.high - self.low
+        if self.log:
+            unit = self.low if self.low > 0 else self.median - self.low or span / 100
+            values, span = np.log1p(values / unit), np.log1p(span / unit)
+        return self.reach * (2 * values / span - 1) if span else np.zeros(len(x))
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A column that looks up a vector: by its level or, given `edges`, by its bin."""
+
+    column: int
+    size: int
+    edges: list[float] | None = None
+    median: float = 0.0
+
+    def apply(self, x: Floats) -> NDArray[np.int64]:
+        """Each row's place in this column's table."""
+        values = x[:, self.column]
+        if self.edges is None:
+            return values.astype(np.int64)
+        values = np.where(np.isnan(values), self.median, values)
+        return np.searchsorted(self.edges, values, side="right")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The network's inputs. Binned columns come last among the embedded ones."""
+
+    scaled: list[Scaled]
+    embedded: list[Embedded]
+
+    @classmethod
+    def learn(cls, x: Floats, schema: Schema, bins: int) -> Self:
+        """Scale numbers, centre two-level columns, embed the others and, with `bins`, numbers."""
+        scaled, levels, binned = [], [], []
+        # The table's size is rounded up so that nearby bin counts share a compiled program.
+        size = max(32, 1 << (bins - 1).bit_length())
+        for j, column in enumerate(schema.columns):
+            if column.levels is not None:
+                if len(column.levels) > 2:
+                    levels.append(Embedded(j, len(column.levels)))
+                else:
+                    scaled.append(Scaled(j, 0.0, len(column.levels) - 1.0, reach=0.5))
+                continue
+            values = np.where(np.isnan(x[:, j]), column.median, x[:, j])
+            low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
+            if low == high:
+                low, high = values.min(), values.max()
+            skewed = low < high and stats.skew(values.clip(low, high)) > 2
+            scaled.append(Scaled(j, float(low), float(high), column.median, bool(skewed)))
+            if column.has_missing:
+                scaled.append(Scaled(j, 0.0, 1.0, flags_missing=True))
+            if bins > 1 and len(edges := knots(values, bins - 1)[1:]) > 1:
+                binned.append(Embedded(j, size, edges.tolist(), column.median))
+        return cls(scaled, levels + binned)
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        """Where each embedded column's rows begin in the joint table, and where it ends."""
+        return np.cumsum([0, *(each.size for each in self.embedded)])
+
+    def apply(self, x: Floats) -> tuple[Singles, Codes]:
+        """Numbers and joint-table codes, each laid out as inputs by rows."""
+        numbers = np.empty((len(self.scaled), len(x)), dtype=np.float32)
+        for i, scaled in enumerate(self.scaled):
+            numbers[i] = scaled.apply(x)
+        codes = np.empty((len(self.embedded), len(x)), dtype=np.int32)
+        for i, embedded in enumerate(self.embedded):
+            codes[i] = embedded.apply(x) + self.starts[i]
+        return numbers, codes

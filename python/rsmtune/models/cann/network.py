@@ -1,0 +1,78 @@
+"""A trained network. It scores in NumPy, so that prediction never waits for TensorFlow."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rsmtune.data.columns import Floats
+from rsmtune.models.cann.inputs import Embedded, Inputs, Scaled, Singles
+from rsmtune.models.protocol import Scorer
+
+_CHUNK = 4096
+
+
+@dataclass
+class Network(Scorer):
+    """Embeddings, hidden layers and one linear output: the correction on the link scale.
+
+    `weights` holds the joint embedding table (dimensions by levels), then each layer's kernel
+    (outputs by inputs) and bias. The first layer takes the scaled numbers, then every
+    embedded column's first dimension, then their second, and so on.
+    """
+
+    kind: ClassVar[str] = "cann"
+    inputs: Inputs
+    weights: list[Singles]
+    activation: str
+    length: int | None = None
+
+    def score(self, x: Floats) -> Floats:
+        numbers, codes = self.inputs.apply(x)
+        table, *layers = self.weights
+        score = np.empty(len(x))
+        for start in range(0, len(x), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            units = np.vstack([numbers[:, rows], *table.take(codes[:, rows], axis=1)])
+            for kernel, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
+                units = kernel @ units + bias
+                units = np.tanh(units) if self.activation == "tanh" else np.maximum(units, 0)
+            # Summed in double precision, so that a row's score does not depend on its place.
+            score[rows] = (layers[-2].astype(float) @ units + layers[-1])[0]
+        return score
+
+    def keras_output(self, numbers: Any, codes: Any) -> Any:
+        """This network as Keras layers applied to the transposed arrays of `Inputs.apply`."""
+        import keras
+
+        table, *layers = self.weights
+        parts = [numbers] if self.inputs.scaled else []
+        if self.inputs.embedded:
+            lookup = keras.layers.Embedding(*table.T.shape, weights=table.T)
+            parts.append(keras.layers.Flatten()(keras.layers.Permute((2, 1))(lookup(codes))))
+        units = keras.layers.Concatenate()(parts)
+        for i, (kernel, bias) in enumerate(zip(layers[::2], layers[1::2], strict=True)):
+            is_last = 2 * i + 2 == len(layers)
+            dense = keras.layers.Dense(len(kernel), None if is_last else self.activation)
+            units = dense(units)
+            dense.set_weights([kernel.T, bias[:, 0]])
+        return units
+
+    def save(self, stem: Path) -> None:
+        np.savez(stem.with_suffix(".npz"), *self.weights)
+        stored = {**asdict(self.inputs), "activation": self.activation, "length": self.length}
+        stem.with_suffix(".json").write_text(json.dumps(stored))
+
+    @classmethod
+    def load(cls, stem: Path, trusted: Sequence[str]) -> Self:  # noqa: ARG003
+        stored = json.loads(stem.with_suffix(".json").read_text())
+        inputs = Inputs(
+            [Scaled(**each) for each in stored["scaled"]],
+            [Embedded(**each) for each in stored["embedded"]],
+        )
+        with np.load(stem.with_suffix(".npz"), allow_pickle=False) as arrays:
+            weights = [arrays[f"arr_{i}"] for i in range(len(arrays))]
+        return cls(inputs, weights, stored["activation"], stored["length"])

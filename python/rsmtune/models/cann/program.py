@@ -1,0 +1,227 @@
+"""One whole epoch as one XLA program.
+
+Rows stay on the device, laid out as inputs by rows. A batch is a range of rows, worked through
+in tiles that fit the cache, with a hand-written backward pass. Batch size, row count, rate and
+decay are values, not shapes, so fits of one architecture share a compiled program.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
+from rsmtune.models.cann.optimizers import RULES, Slots, Tensor
+from rsmtune.models.families import Family
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Everything that is fixed in a compiled program."""
+
+    numbers: int
+    lookups: int
+    levels: int  # rows of the joint embedding table
+    binned: tuple[int, int]  # how many of its last blocks are binned numbers, and their size
+    dimensions: int
+    hidden: tuple[int, ...]
+    activation: str
+    optimizer: str
+    family: Family
+    tile: int
+    # Zero loops over a batch's tiles on one thread. Otherwise a batch is exactly this many
+    # tiles, which XLA runs side by side.
+    lanes: int
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """The shapes of the weights, in the order of `Network.weights`."""
+        widths = [self.numbers + self.lookups * self.dimensions, *self.hidden, 1]
+        layers = [shape for m, n in pairwise(widths) for shape in ((n, m), (n, 1))]
+        return [(self.dimensions, self.levels), *layers]
+
+    def unpack(self, flat: Any, xp: Any = tf) -> list[Any]:
+        """Cut the flat vector into weights, and turn bins' steps into their embeddings."""
+        ends = np.cumsum([0, *map(prod, self.shapes)]).tolist()
+        table, *layers = (
+            xp.reshape(flat[start:end], shape)
+            for (start, end), shape in zip(pairwise(ends), self.shapes, strict=True)
+        )
+        return [self.mix_bins(table, xp), *layers]
+
+    def mix_bins(self, table: Any, xp: Any = tf, *, backward: bool = False) -> Any:
+        """Make each bin's vector the sum of the steps up to it, so that neighbours stay alike."""
+        columns, size = self.binned
+        if not columns:
+            return table
+        steps = np.triu(np.ones((size, size), dtype=np.float32))
+        steps = (steps - np.float32(0.5)) * np.float32(2 / np.sqrt(size))
+        first = self.levels - columns * size
+        mixed = xp.reshape(table[:, first:], [-1, size]) @ (steps.T if backward else steps)
+        return xp.concat([table[:, :first], xp.reshape(mixed, [self.dimensions, -1])], axis=1)
+
+
+class Rows(NamedTuple):
+    """The rows on the device: first those to fit, then those that stop the fit, then padding."""
+
+    numbers: Tensor
+    codes: Tensor
+    y: Tensor
+    weight: Tensor
+    offset: Tensor
+    fitting: Tensor
+    total: Tensor
+
+
+class State(NamedTuple):
+    """What an epoch changes."""
+
+    weights: Tensor
+    average: Tensor
+    slots: Slots
+    step: Tensor
+
+
+class Schedule(NamedTuple):
+    """The values that steer an epoch."""
+
+    batches: Tensor
+    rate: Tensor
+    decay: Tensor
+    memory: Tensor  # the share of the running average of the weights that a step keeps
+
+
+def _window(array: Tensor, start: Tensor, size: int) -> Tensor:
+    # `array[..., start:start + size]` would compile again for every value of `start`.
+    shape = [*array.shape[:-1], size]
+    starts = [0] * (len(shape) - 1) + [start]
+    return tf.ensure_shape(xla.dynamic_slice(array, starts, shape), shape)
+
+
+class _Tile:
+    """The forward pass over one tile of rows; rows from `stop` on have no weight."""
+
+    def __init__(
+        self, net: Architecture, weights: list[Tensor], rows: Rows, start: Tensor, stop: Tensor
+    ) -> None:
+        self.net, self.weights = net, weights
+        numbers, self.codes, self.y, weight, offset = (
+            _window(array, start, net.tile) for array in rows[:5]
+        )
+        self.weight = weight * tf.cast(tf.range(net.tile) < stop - start, tf.float32)
+        table, *layers = weights
+        # The first layer is two products, which spares copying its inputs into one block.
+        self.inputs, kernels = [], []
+        if net.numbers:
+            self.inputs.append(numbers)
+            kernels.append(layers[0][:, : net.numbers])
+        if net.lookups:
+            self.inputs.append(tf.reshape(tf.gather(table, self.codes, axis=1), [-1, net.tile]))
+            kernels.append(layers[0][:, net.numbers :])
+        total = tf.add_n([k @ part for k, part in zip(kernels, self.inputs, strict=True)])
+        total += layers[1]
+        self.units = []
+        for kernel, bias in zip(layers[2::2], layers[3::2], strict=True):
+            self.units.append(tf.tanh(total) if net.activation == "tanh" else tf.nn.relu(total))
+            total = kernel @ self.units[-1] + bias
+        self.eta = tf.reshape(total, [-1]) + offset
+
+    def loss(self) -> Tensor:
+        return tf.reduce_sum(self.weight * self.net.family.loss(self.y, self.eta, tf.math))
+
+    def gradients(self, transposed: list[Tensor]) -> list[Tensor]:
+        net, ones = self.net, tf.ones([self.net.tile, 1])
+        delta = (self.weight * net.family.slope(self.y, self.eta, tf.math))[None]
+        gradients: list[Tensor] = []
+        for units, back in zip(self.units[::-1], transposed[:0:-1], strict=True):
+            gradients = [tf.matmul(delta, units, transpose_b=True), delta @ ones, *gradients]
+            delta = back * delta if back.shape[1] == 1 else back @ delta
+            delta *= 1 - units * units if net.activation == "tanh" else tf.sign(units)
+        first = tf.concat([tf.matmul(delta, part, transpose_b=True) for part in self.inputs], 1)
+        table = tf.zeros_like(self.weights[0])
+        if net.lookups:
+            vectors = tf.reshape(transposed[0][net.numbers :] @ delta, [net.dimensions, -1])
+            codes = tf.reshape(self.codes, [-1])
+            table = tf.stack(
+                [tf.math.unsorted_segment_sum(v, codes, net.levels) for v in tf.unstack(vectors)]
+            )
+        return [table, first, delta @ ones, *gradients]
+
+
+def _sum_over_tiles(
+    part: Callable[[Tensor], list[Tensor]],
+    zeros: list[Tensor],
+    start: Tensor,
+    stop: Tensor,
+    tile: int,
+) -> list[Tensor]:
+    def add(at: Tensor, sums: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        return at + tile, [old + new for old, new in zip(sums, part(at), strict=True)]
+
+    return list(tf.while_loop(lambda at, _: at < stop, add, (start, zeros))[1])
+
+
+def _batch_gradient(
+    net: Architecture, flat: Tensor, rows: Rows, start: Tensor, stop: Tensor
+) -> Any:
+    """The gradient of half the mean deviance over the rows from `start` to `stop`."""
+    weights = net.unpack(flat)
+    # The barrier keeps XLA from folding the transposes into slower matrix products.
+    transposed = list(xla.optimization_barrier(*map(tf.transpose, weights[1::2])))
+
+    def part(at: Tensor) -> list[Tensor]:
+        return _Tile(net, weights, rows, at, stop).gradients(transposed)
+
+    if net.lanes:
+        parts = [part(start + lane * net.tile) for lane in range(net.lanes)]
+        table, *layers = (tf.add_n(list(each)) for each in zip(*parts, strict=True))
+    else:
+        zeros = [tf.zeros_like(weight) for weight in weights]
+        table, *layers = _sum_over_tiles(part, zeros, start, stop, net.tile)
+    pieces = [tf.reshape(each, [-1]) for each in (net.mix_bins(table, backward=True), *layers)]
+    return tf.concat(pieces, 0) / tf.cast(stop - start, tf.float32)
+
+
+@lru_cache(maxsize=64)
+def epoch_program(net: Architecture, *, stops: bool) -> Callable[..., tuple[State, Tensor]]:
+    """The compiled function ``(state, rows, order, schedule) -> (state, stopping loss)``.
+
+    Batch ``k`` of ``b`` holds rows ``k n // b`` to ``(k + 1) n // b``: sizes differ by at most
+    one, so that no tiny last batch jolts the weights. `order` lists the batches to visit.
+    """
+
+    def epoch(state: State, rows: Rows, order: Tensor, schedule: Schedule) -> tuple[State, Tensor]:
+        def edge(batch: Tensor) -> Tensor:
+            k, n, b = (tf.cast(v, tf.int64) for v in (batch, rows.fitting, schedule.batches))
+            return tf.cast(k * n // b, tf.int32)
+
+        def update(i: Tensor, state: State) -> tuple[Tensor, State]:
+            batch, step = tf.gather(order, i), state.step + 1
+            gradient = _batch_gradient(net, state.weights, rows, edge(batch), edge(batch + 1))
+            move, slots = RULES[net.optimizer](gradient, state.slots, step)
+            weights = state.weights - schedule.rate * (move + schedule.decay * state.weights)
+            memory = tf.minimum(schedule.memory, 1 - 1 / step)
+            return i + 1, State(weights, weights + memory * (state.average - weights), slots, step)
+
+        state = tf.while_loop(lambda i, _: i < schedule.batches, update, (0, state))[1]
+        if not stops:
+            return state, tf.constant(0.0)
+        weights = net.unpack(state.average)
+        (loss,) = _sum_over_tiles(
+            lambda at: [tf.cast(_Tile(net, weights, rows, at, rows.total).loss(), tf.float64)],
+            [tf.constant(0.0, tf.float64)],
+            rows.fitting,
+            rows.total,
+            net.tile,
+        )
+        return state, loss
+
+    compiled: Callable[..., tuple[State, Tensor]] = tf.function(
+        epoch, jit_compile=True, autograph=False
+    )
+    return compiled

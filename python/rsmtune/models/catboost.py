@@ -1,0 +1,192 @@
+"""CatBoost."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.data.columns import Floats
+from rsmtune.errors import InputError, SetupError
+from rsmtune.models.boosting import Boosting, Problem, monotone_signs
+from rsmtune.models.glm import fit_glm
+from rsmtune.models.protocol import Scorer, Settings, Task, Training
+
+_LOSSES = {"identity": "RMSE", "logit": "CrossEntropy", "log": "Poisson", "cloglog": "Poisson"}
+
+
+def _pool(x: Floats, categorical: Sequence[int], **fields: Any) -> Any:
+    from catboost import Pool
+
+    if not categorical:
+        return Pool(np.asfortranarray(x, dtype=np.float32), **fields)
+    types = {j: np.int32 if j in categorical else np.float32 for j in range(x.shape[1])}
+    return Pool(pd.DataFrame(x).astype(types), cat_features=list(categorical), **fields)
+
+
+@dataclass
+class CatBoostTrees(Scorer):
+    """The first `length` trees of a CatBoost model."""
+
+    kind: ClassVar[str] = "catboost"
+    model: Any
+    categorical: list[int]
+    length: int
+
+    def score(self, x: Floats) -> Floats:
+        pool = _pool(x, self.categorical, thread_count=1)
+        raw = self.model.predict(pool, "RawFormulaVal", ntree_end=self.length, thread_count=1)
+        return np.asarray(raw)
+
+    def save(self, stem: Path) -> None:
+        self.model.save_model(str(stem.with_suffix(".cbm")))
+        stored = {"categorical": self.categorical, "length": self.length}
+        stem.with_suffix(".json").write_text(json.dumps(stored))
+
+    @classmethod
+    def load(cls, stem: Path, trusted: Sequence[str]) -> Self:  # noqa: ARG003
+        from catboost import CatBoost
+
+        model = CatBoost().load_model(str(stem.with_suffix(".cbm")))
+        return cls(model, **json.loads(stem.with_suffix(".json").read_text()))
+
+
+class CatBoostLearner(Boosting):
+    """CatBoost, with every default that would depend on the tree count pinned."""
+
+    name = "catboost"
+    length = "iterations"
+    seed_setting = "random_seed"
+    library = "catboost"
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "iterations": 2000,
+        "learning_rate": 0.03,
+        "depth": 6,
+        "l2_leaf_reg": 3.0,
+        "leaf_estimation_iterations": 1,
+        "max_ctr_complexity": 1,
+        "one_hot_max_size": 32,
+        "task_type": "CPU",
+        "early_stopping": False,
+        "patience": 50,
+    }
+    aliases: ClassVar[Mapping[str, str]] = {
+        "n_estimators": "iterations",
+        "trees": "iterations",
+        "eta": "learning_rate",
+        "max_depth": "depth",
+        "reg_lambda": "l2_leaf_reg",
+        "colsample_bylevel": "rsm",
+        "max_bin": "border_count",
+        "min_child_samples": "min_data_in_leaf",
+    }
+    ranges: ClassVar[Mapping[str, tuple[float, float, bool]]] = {
+        "iterations": (1, 100_000, True),
+        "learning_rate": (1e-6, 1, False),
+        "depth": (1, 16, True),
+        "l2_leaf_reg": (0, np.inf, False),
+        "random_strength": (0, np.inf, False),
+        "rsm": (1e-3, 1, False),
+        "subsample": (1e-3, 1, False),
+        "bagging_temperature": (0, np.inf, False),
+        "border_count": (1, 65_535, True),
+        "min_data_in_leaf": (1, np.inf, True),
+        "max_leaves": (2, 65_536, True),
+        "leaf_estimation_iterations": (1, 100, True),
+        "max_ctr_complexity": (1, 15, True),
+        "one_hot_max_size": (0, 255, True),
+        "random_seed": (0, 2**31, True),
+    }
+    options: ClassVar[Mapping[str, Sequence[Any]]] = {
+        "task_type": ("CPU", "GPU"),
+        "grow_policy": ("SymmetricTree", "Depthwise", "Lossguide"),
+        "bootstrap_type": ("Bayesian", "Bernoulli", "MVS", "No"),
+        "boosting_type": ("Plain", "Ordered"),
+    }
+
+    def check(self, settings: Mapping[str, Any], task: Task) -> None:
+        super().check(settings, task)
+        if task.family.name == "gamma":
+            raise InputError(
+                "CatBoost has no Gamma loss. Use lightgbm, cann or glm, or the tweedie family "
+                "with a `tweedie_power` near 2."
+            )
+        if settings.get("task_type") == "GPU":
+            from catboost.utils import get_gpu_device_count
+
+            if not get_gpu_device_count():
+                raise SetupError("`task_type` is GPU, but CatBoost finds no CUDA GPU here.")
+            if task.monotone:
+                raise InputError("CatBoost cannot honour `monotone` on a GPU.")
+
+    def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:
+        growth = settings.get("grow_policy", "SymmetricTree")
+        sampling = settings.get("bootstrap_type", "MVS" if settings["task_type"] == "CPU" else None)
+        if name == "min_data_in_leaf" and growth == "SymmetricTree":
+            return "it needs the grow_policy Depthwise or Lossguide"
+        if name == "max_leaves" and growth != "Lossguide":
+            return "it needs the grow_policy Lossguide"
+        if name == "bagging_temperature" and sampling not in ("Bayesian", None):
+            return "it needs the bootstrap_type Bayesian"
+        if name == "subsample" and sampling not in ("Bernoulli", "MVS"):
+            return "it needs the bootstrap_type Bernoulli or MVS"
+        if name in ("one_hot_max_size", "max_ctr_complexity") and not task.has_categories:
+            return "no feature is categorical"
+        return super().why_ignored(name, settings, task)
+
+    def cost(self, settings: Settings, length: float | None) -> float:
+        return float((length or settings["iterations"]) * settings["depth"])
+
+    def problem(self, training: Training) -> Problem:
+        """As for any booster, but with occurrences over an exposure made a Poisson problem.
+
+        CatBoost has no complementary log-log loss. Its score, ``m / (e^m - 1)`` for an
+        occurrence at hazard ``m``, is the Poisson score ``1 - c m`` with the exposure cut to a
+        share ``c``. That is about a half and changes slowly, so it is taken at the GLM's ``m``.
+        """
+        problem = Problem.of(training)
+        if training.family.link != "cloglog" or problem.start is None:
+            return problem
+        hazard = np.exp(training.response.offset + fit_glm(training).score(training.x))
+        share = (1 / hazard - 1 / np.expm1(hazard)).clip(0.01, 0.5)
+        return replace(problem, start=problem.start + np.log1p(problem.label * (share - 1)))
+
+    def boost(
+        self,
+        training: Training,
+        params: Settings,
+        fitting: Problem,
+        stopping: Problem | None,
+        patience: int,
+    ) -> tuple[Any, list[float]]:
+        from catboost import CatBoost
+
+        def pool(rows: Problem) -> Any:
+            fields = {"label": rows.label, "baseline": rows.start, "thread_count": 1}
+            if (rows.weight != 1).any():
+                fields["weight"] = rows.weight
+            return _pool(rows.x, training.schema.categorical, **fields)
+
+        family = training.family
+        is_tweedie = family.name == "tweedie"
+        loss = f"Tweedie:variance_power={family.power}" if is_tweedie else _LOSSES[family.link]
+        params = {**params, "loss_function": loss, "thread_count": 1, "allow_writing_files": False}
+        if training.monotone:
+            # By default constraints turn on a shrinkage that rescales the earlier trees.
+            params.update(monotone_constraints=monotone_signs(training), model_shrink_rate=0)
+        model = CatBoost({**params, "logging_level": "Silent"})
+        if stopping is None:
+            return model.fit(pool(fitting), metric_period=params["iterations"]), []
+        model.fit(
+            pool(fitting),
+            eval_set=pool(stopping),
+            early_stopping_rounds=patience,
+            use_best_model=False,
+        )
+        return model, next(iter(model.get_evals_result()["validation"].values()))
+
+    def first_trees(self, training: Training, model: Any, count: int) -> Scorer:
+        return CatBoostTrees(model, training.schema.categorical, count)

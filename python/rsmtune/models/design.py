@@ -1,0 +1,148 @@
+"""The GLM's design matrix: terms learned on training rows and replayed on any others."""
+
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from math import prod
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from rsmtune.data.columns import Floats, Ints
+from rsmtune.data.schema import Schema
+from rsmtune.errors import InputError
+from rsmtune.models.binning import knots
+from rsmtune.models.formula import Tree, evaluate, parse_formula
+
+MAX_COEFFICIENTS = 5000
+# The automatic recipe gives the commonest levels a coefficient and pools the rest.
+_MAX_AUTOMATIC_LEVELS = 300
+# For each row, the columns that it touches and its values in them.
+Entries = tuple[Ints, Floats]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The columns that one factor of a term expands to."""
+
+    kind: Literal["linear", "levels", "spline"]
+    tree: Tree
+    points: list[float]  # the levels that have a column, or the knots
+    names: list[str]
+    drops_first: bool = False
+
+    def entries(self, x: Floats, schema: Schema) -> Entries:
+        """This factor's part of each row."""
+        values = np.broadcast_to(evaluate(self.tree, x, schema), len(x)).astype(float)
+        if not np.isfinite(values).all():
+            rows = (~np.isfinite(values)).sum()
+            raise InputError(f"The GLM term {self.names[0]} is not finite in {rows:,} rows.")
+        if self.kind == "linear":
+            return np.zeros((len(x), 1), dtype=np.int64), values[:, None]
+        points = np.array(self.points)
+        if self.kind == "levels":
+            index = np.searchsorted(points, values).clip(max=len(points) - 1)[:, None]
+            weights = (points[index] == values[:, None]).astype(float)
+        else:
+            # Linear between knots, and flat beyond the training range.
+            place = np.interp(values, points, np.arange(len(points)))
+            left = place.astype(np.int64).clip(max=len(points) - 2)
+            index = np.column_stack([left, left + 1])
+            weights = np.column_stack([left + 1 - place, place - left])
+        if self.drops_first:
+            return (index - 1).clip(min=0), weights * (index > 0)
+        return index, weights
+
+
+Term = list[Basis]
+
+
+def formula_terms(formula: str, x: Floats, schema: Schema, pieces: int) -> list[Term]:
+    """Terms with treatment contrasts, the first level as the reference, as in R."""
+    parsed = parse_formula(formula, schema)
+    margins = {frozenset(term) for term in parsed} | {frozenset()}
+    terms = [
+        [
+            _basis(text, tree, x, schema, pieces, drop=frozenset(term) - {text} in margins)
+            for text, tree in term.items()
+        ]
+        for term in parsed
+    ]
+    return _within_limit(terms)
+
+
+def automatic_terms(x: Floats, schema: Schema, pieces: int) -> list[Term]:
+    """A linear spline for each number and a coefficient for each level, all to be penalised."""
+    terms = []
+    for j, column in enumerate(schema.columns):
+        tree: Tree = ["column", j]
+        if column.levels is None:
+            terms.append([_basis(column.name, ["spline", tree], x, schema, pieces, drop=False)])
+        else:
+            kept = np.sort(np.argsort(column.shares, kind="stable")[-_MAX_AUTOMATIC_LEVELS:])
+            names = [f"{column.name}[{column.levels[code]}]" for code in kept]
+            terms.append([Basis("levels", tree, kept.astype(float).tolist(), names)])
+        if column.has_missing:
+            terms.append(
+                [Basis("levels", ["is_missing", tree], [1.0], [f"{column.name}[missing]"])]
+            )
+    return _within_limit(terms)
+
+
+def _basis(text: str, tree: Tree, x: Floats, schema: Schema, pieces: int, *, drop: bool) -> Basis:
+    inner = tree[1] if tree[0] in ("C", "factor") else tree
+    levels = schema.columns[inner[1]].levels if inner[0] == "column" else None
+    values = np.asarray(evaluate(tree, x, schema), dtype=float)
+    kind: Literal["levels", "spline"] = "levels"
+    if tree[0] == "spline":
+        points = knots(values, int(evaluate(tree[2], x, schema)) if len(tree) > 2 else pieces)
+        kind = "spline" if len(points) > 1 else "levels"
+    elif levels is not None or tree[0] in ("C", "factor", "cut"):
+        points = np.unique(values)
+    else:
+        return Basis("linear", tree, [], [text])
+    names = [f"{text}[{levels[int(p)] if levels else format(p, 'g')}]" for p in points]
+    return Basis(kind, tree, points.tolist(), names[drop:], drop)
+
+
+def _within_limit(terms: list[Term]) -> list[Term]:
+    count = sum(map(width, terms))
+    if count > MAX_COEFFICIENTS:
+        raise InputError(
+            f"The GLM would have {count:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
+            "Ignore some columns, or give a smaller formula."
+        )
+    return [term for term in terms if width(term)]
+
+
+def width(term: Term) -> int:
+    """How many columns a term has."""
+    return prod(len(basis.names) for basis in term)
+
+
+def column_names(terms: list[Term]) -> list[str]:
+    """The names of the design's columns, the intercept first."""
+    crossed = (product(*(basis.names for basis in term)) for term in terms)
+    return ["(Intercept)", *(":".join(parts) for names in crossed for parts in names)]
+
+
+def design_matrix(terms: list[Term], x: Floats, schema: Schema) -> sparse.csr_array:
+    """The design matrix of encoded rows."""
+
+    def cross(entries: Entries, basis: Basis) -> Entries:
+        index, values = basis.entries(x, schema)
+        return (
+            (entries[0][:, :, None] * len(basis.names) + index[:, None, :]).reshape(len(x), -1),
+            (entries[1][:, :, None] * values[:, None, :]).reshape(len(x), -1),
+        )
+
+    indices, data, columns = [np.zeros((len(x), 1), dtype=np.int64)], [np.ones((len(x), 1))], 1
+    for first, *others in terms:
+        index, values = reduce(cross, others, first.entries(x, schema))
+        indices.append(index + columns)
+        data.append(values)
+        columns += width([first, *others])
+    flat = np.hstack(indices)
+    starts = np.arange(len(x) + 1) * flat.shape[1]
+    return sparse.csr_array((np.hstack(data).ravel(), flat.ravel(), starts), (len(x), columns))

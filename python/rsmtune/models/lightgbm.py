@@ -1,0 +1,171 @@
+"""LightGBM."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rsmtune.data.columns import Floats
+from rsmtune.models.boosting import Boosting, Problem, monotone_signs
+from rsmtune.models.protocol import Scorer, Settings, Task, Training
+
+_OBJECTIVES = {"gaussian": "regression", "binomial": "cross_entropy"}
+
+
+@dataclass
+class LightGBMTrees(Scorer):
+    """The first `length` trees of a LightGBM model."""
+
+    kind: ClassVar[str] = "lightgbm"
+    model: Any
+    length: int
+
+    def score(self, x: Floats) -> Floats:
+        raw = self.model.predict(x, raw_score=True, num_iteration=self.length, num_threads=1)
+        return np.asarray(raw)
+
+    def save(self, stem: Path) -> None:
+        stem.with_suffix(".txt").write_text(self.model.model_to_string(self.length))
+
+    @classmethod
+    def load(cls, stem: Path, trusted: Sequence[str]) -> Self:  # noqa: ARG003
+        from lightgbm import Booster
+
+        model = Booster(model_str=stem.with_suffix(".txt").read_text())
+        return cls(model, model.current_iteration())
+
+
+class LightGBMLearner(Boosting):
+    """LightGBM, made deterministic."""
+
+    name = "lightgbm"
+    length = "num_iterations"
+    seed_setting = "seed"
+    library = "lightgbm"
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "num_iterations": 2000,
+        "learning_rate": 0.05,
+        "num_leaves": 31,
+        "min_data_in_leaf": 20,
+        "early_stopping": False,
+        "patience": 50,
+    }
+    aliases: ClassVar[Mapping[str, str]] = {
+        "n_estimators": "num_iterations",
+        "iterations": "num_iterations",
+        "trees": "num_iterations",
+        "eta": "learning_rate",
+        "depth": "max_depth",
+        "min_child_samples": "min_data_in_leaf",
+        "min_child_weight": "min_sum_hessian_in_leaf",
+        "min_split_gain": "min_gain_to_split",
+        "colsample_bytree": "feature_fraction",
+        "subsample": "bagging_fraction",
+        "reg_alpha": "lambda_l1",
+        "reg_lambda": "lambda_l2",
+        "random_state": "seed",
+    }
+    ranges: ClassVar[Mapping[str, tuple[float, float, bool]]] = {
+        "num_iterations": (1, 100_000, True),
+        "learning_rate": (1e-6, np.inf, False),
+        "num_leaves": (2, 131_072, True),
+        "max_depth": (-1, 1000, True),
+        "min_data_in_leaf": (1, np.inf, True),
+        "min_sum_hessian_in_leaf": (0, np.inf, False),
+        "min_gain_to_split": (0, np.inf, False),
+        "feature_fraction": (1e-3, 1, False),
+        "feature_fraction_bynode": (1e-3, 1, False),
+        "bagging_fraction": (1e-3, 1, False),
+        "bagging_freq": (1, np.inf, True),
+        "lambda_l1": (0, np.inf, False),
+        "lambda_l2": (0, np.inf, False),
+        "path_smooth": (0, np.inf, False),
+        "max_bin": (2, 65_535, True),
+        "cat_smooth": (0, np.inf, False),
+        "cat_l2": (0, np.inf, False),
+        "min_data_per_group": (1, np.inf, True),
+        "max_cat_to_onehot": (1, np.inf, True),
+        "seed": (0, 2**31 - 1, True),
+    }
+    options: ClassVar[Mapping[str, Sequence[Any]]] = {"extra_trees": (True, False)}
+
+    def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:
+        categorical = ("cat_smooth", "cat_l2", "min_data_per_group", "max_cat_to_onehot")
+        if name in categorical and not task.has_categories:
+            return "no feature is categorical"
+        if name == "bagging_freq" and settings.get("bagging_fraction", 1) == 1:
+            return "it needs a bagging_fraction below 1"
+        if name == "max_depth" and settings["max_depth"] >= settings["num_leaves"]:
+            return "no tree of that many leaves is so deep"
+        if name == "num_leaves" and 0 < settings.get("max_depth", 0) < np.log2(settings[name]):
+            return "no tree of that max_depth has so many leaves"
+        return super().why_ignored(name, settings, task)
+
+    def cost(self, settings: Settings, length: float | None) -> float:
+        return float((length or settings["num_iterations"]) * np.log2(settings["num_leaves"]))
+
+    def boost(
+        self,
+        training: Training,
+        params: Settings,
+        fitting: Problem,
+        stopping: Problem | None,
+        patience: int,
+    ) -> tuple[Any, list[float]]:
+        import lightgbm
+
+        family = training.family
+
+        def dataset(rows: Problem, reference: Any = None) -> Any:
+            return lightgbm.Dataset(
+                rows.x,
+                rows.label,
+                reference=reference,
+                weight=rows.weight,
+                init_score=rows.start,
+                categorical_feature=list(training.schema.categorical),
+            )
+
+        def cloglog(eta: Floats, _: Any) -> tuple[Floats, Floats]:
+            weight = fitting.weight
+            return weight * family.slope(fitting.label, eta), weight * family.information(eta)
+
+        def cloglog_loss(eta: Floats, rows: Any) -> tuple[str, float, bool]:
+            return "loss", float(rows.get_weight() @ family.loss(rows.get_label(), eta)), False
+
+        custom = family.link == "cloglog"
+        params = {
+            # LightGBM ignores `bagging_fraction` until a frequency is given.
+            "bagging_freq": int(params.get("bagging_fraction", 1) < 1),
+            **params,
+            "objective": cloglog if custom else _OBJECTIVES.get(family.name, family.name),
+            **({"metric": "None"} if custom else {}),
+            **({"tweedie_variance_power": family.power} if family.name == "tweedie" else {}),
+            **({"monotone_constraints": monotone_signs(training)} if training.monotone else {}),
+            "deterministic": True,
+            "force_row_wise": True,
+            "feature_pre_filter": False,
+            "num_threads": 1,
+            "verbosity": -1,
+        }
+        rounds, rows = params.pop("num_iterations"), dataset(fitting)
+        if stopping is None:
+            return lightgbm.train(params, rows, rounds), []
+        history: dict[str, dict[str, list[Any]]] = {}
+        model = lightgbm.train(
+            params,
+            rows,
+            rounds,
+            valid_sets=[dataset(stopping, rows)],
+            feval=cloglog_loss if custom else None,
+            callbacks=[
+                lightgbm.early_stopping(patience, verbose=False),
+                lightgbm.record_evaluation(history),
+            ],
+        )
+        return model, next(iter(history["valid_0"].values()))
+
+    def first_trees(self, training: Training, model: Any, count: int) -> Scorer:  # noqa: ARG002
+        return LightGBMTrees(model, min(count, model.current_iteration()))
