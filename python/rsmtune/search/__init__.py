@@ -1,0 +1,1 @@
+"""Strategies. Each proposes batches of trials and is told their outcomes; none knows a model."""
