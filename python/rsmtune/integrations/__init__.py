@@ -1,0 +1,1 @@
+"""The default strategy inside other tuning frameworks."""

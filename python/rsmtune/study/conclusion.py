@@ -1,0 +1,88 @@
+"""Turning a finished search into a result."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.doe.factors import describe_factor
+from rsmtune.search.evidence import gather_evidence
+from rsmtune.search.loop import Search, one_thread
+from rsmtune.search.strategy import Strategy
+from rsmtune.search.trials import Run
+from rsmtune.search.verdict import confirmed, seed_noise
+from rsmtune.study.comparison import gain_table
+from rsmtune.study.result import Result
+
+
+def search_identity(
+    strategy: Strategy, tolerance: float | None, options: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """The arguments that decide a search."""
+    return {
+        "space": {name: describe_factor(factor) for name, factor in strategy.space.items()},
+        "strategy": strategy.name,
+        "options": dict(sorted((options or {}).items())),
+        "budget": strategy.budget,
+        "seed": strategy.seed,
+        "tolerance": tolerance,
+    }
+
+
+def run_table(runs: Sequence[Run], seed_of: Callable[[int], int]) -> pd.DataFrame:
+    """A row a run. `seed_of` gives the training seed of a replicate number."""
+    return pd.DataFrame(
+        {
+            "run": run.trial.number,
+            "stage": run.trial.stage,
+            **run.trial.settings,
+            "replicate": run.trial.replicate,
+            "seed": seed_of(run.trial.replicate),
+            "loss": run.loss,
+            "seconds": run.outcome.seconds,
+            **({} if run.outcome.length is None else {"trained": run.outcome.length}),
+            "status": run.outcome.status,
+            "message": run.outcome.message,
+        }
+        for run in runs
+    )
+
+
+def conclude(
+    search: Search, identity: dict[str, Any], tolerance: float | None, seed_of: Callable[[int], int]
+) -> Result:
+    """The result as the runs alone give it. The tolerance defaults to the seed noise."""
+    assert search.candidate is not None
+    strategy, runs = search.strategy, search.runs
+    best, gain = confirmed(runs, search.candidate, search.space.default)
+    noise = seed_noise(runs)
+    if tolerance is None:
+        spread = np.subtract(*np.nanpercentile([run.loss for run in runs], [50, 0]))
+        tolerance = float(np.fmax(noise, 0.01 * spread))
+    with one_thread():
+        evidence = gather_evidence(strategy, best, tolerance)
+    failures = Counter((run.outcome.status, run.outcome.message) for run in runs if not run.ok)
+    notes = [
+        f"{n} failed ({status}): {message}" for (status, message), n in failures.most_common(3)
+    ]
+    # A gain far below rounding error in the loss itself is none.
+    negligible = gain.estimate <= 1e-12 * abs(np.nanmin([run.loss for run in runs]))
+    verdict = gain.verdict(tolerance)
+    return Result(
+        best=best,
+        default=search.space.default,
+        verdict="no_gain" if negligible and verdict == "improved" else verdict,
+        runs=run_table(runs, seed_of),
+        effects=evidence.effects,
+        comparisons=gain_table({"confirmation": gain}),
+        noise=None if np.isnan(noise) else noise,
+        tolerance=tolerance,
+        region=evidence.region,
+        cheapest=evidence.cheapest,
+        surfaces=strategy.surfaces,
+        notes=[*dict.fromkeys(strategy.notes), *notes],
+        study=identity,
+        journal=runs,
+    )

@@ -1,0 +1,65 @@
+"""The run sheet: a CSV file that carries a search to wherever its runs are made."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.data.columns import find_column
+from rsmtune.data.delimited import read_delimited
+from rsmtune.data.tables import write_csv
+from rsmtune.doe.factors import Choice
+from rsmtune.errors import InputError
+from rsmtune.search.loop import Search
+from rsmtune.search.trials import Outcome
+
+
+def sync_sheet(search: Search, path: Path, seed_of: Callable[[int], int]) -> int:
+    """Tell the search the sheet's losses, and append the trials that the sheet lacks."""
+    names = ["run", "stage", *search.space, "seed", "loss"]
+    sheet = pd.DataFrame(columns=names)
+    if path.exists():
+        # Failures are read as infinite losses, which keeps the column one of numbers.
+        sheet = read_delimited(path, "utf-8", None, {"failed": "9e999"})
+        sheet = sheet.rename(columns={find_column(sheet, n, "a run sheet's"): n for n in names})
+    if sheet["run"].duplicated().any():
+        raise InputError(
+            f"{path.name} lists run {sheet['run'][sheet['run'].duplicated()].iloc[0]} twice."
+        )
+    rows = {row["run"]: row for row in sheet.to_dict("records")}
+    while filled := [
+        t for t in search.ask() if t.number in rows and pd.notna(rows[t.number]["loss"])
+    ]:
+        for trial in filled:
+            row = rows[trial.number]
+            try:
+                if row["seed"] != seed_of(trial.replicate) and row["stage"] == "screening":
+                    raise InputError("its seed belongs to another study")
+                settings = {name: _cell(row[name], factor) for name, factor in search.space.items()}
+                loss = float(row["loss"])
+                failed = Outcome(status="error", message="Marked as failed in the sheet.")
+                search.tell(
+                    trial.number, Outcome((loss,)) if np.isfinite(loss) else failed, settings
+                )
+            except ValueError as error:
+                raise InputError(f"Run {trial.number} of {path.name}: {error}") from error
+    waiting = search.ask()
+    new = [
+        {"run": t.number, "stage": t.stage, **t.settings, "seed": seed_of(t.replicate)}
+        for t in waiting
+        if t.number not in rows
+    ]
+    if new:
+        whole = pd.DataFrame([*rows.values(), *new], columns=sheet.columns, dtype=object)
+        write_csv(whole.replace({np.inf: "failed"}), draft := path.with_suffix(".part"))
+        draft.replace(path)
+    return len(waiting)
+
+
+def _cell(value: Any, factor: object) -> Any:
+    """A cell as the setting that was written there."""
+    if not isinstance(factor, Choice):
+        return value
+    return None if pd.isna(value) else value.removeprefix("'") if isinstance(value, str) else value
