@@ -73,13 +73,18 @@ class Trainer:
         return Rows._make([*arrays, tf.constant(fitting), tf.constant(len(y))]), unit
 
     def _initial_weights(self) -> Singles:
-        """Keras's initial weights, but a zero output layer: training starts at the base."""
+        """Glorot's kernels and a zero output layer, so that training starts at the base.
+
+        With zero biases a tanh network is an odd function, while the product of two features
+        is even: interactions would have no gradient, and the fit would stall at the GLM.
+        """
+        reach = 1.0 if self.net.activation == "tanh" else 0.0
         table, *layers = self.net.shapes
         parts = [self.rng.uniform(-0.05, 0.05, table)]
         for kernel, bias in zip(layers[::2], layers[1::2], strict=True):
             limit = np.sqrt(6 / sum(kernel))
-            parts += [self.rng.uniform(-limit, limit, kernel), np.zeros(bias)]
-        parts[-2][:] = 0
+            parts += [self.rng.uniform(-limit, limit, kernel), self.rng.uniform(-reach, reach, bias)]
+        parts[-2][:] = parts[-1][:] = 0
         return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
 
     def run(self, order: Ints) -> float:
