@@ -29,7 +29,7 @@ def find_column(table: pd.DataFrame, name: str, role: str) -> str:
     raise InputError(f"The table has no column {name!r} ({role}). {hint}")
 
 
-def as_table(table: object, argument: str = "table") -> pd.DataFrame:
+def as_table(table: pd.DataFrame, argument: str = "table") -> pd.DataFrame:
     """Check that a table is a data frame with distinct column names, and make those text."""
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"`{argument}` must be a data frame, not {type(table).__name__}.")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,7 @@ from rsmtune.data.rfiles import read_r_file, read_r_package
 from rsmtune.errors import InputError, SetupError
 
 Edition = Literal["2017", "current"]
+Installed = Callable[[str], pd.DataFrame | None]
 MIRROR = "https://raw.githubusercontent.com/dutangc/CASdatasets"
 _2017 = "9aa07b9d7f07c6d877674decc95503bf1f0fd8c5/pkg/data"
 _CURRENT = "dbac69aca3dc8dc872a744e20b94c60c06cbd440/data"
@@ -44,7 +46,14 @@ RELEASES = {
 }
 
 
-def load(name: str, *, cleaned: bool = False, edition: Edition | None = None) -> pd.DataFrame:
+def load(
+    name: str,
+    *,
+    cleaned: bool = False,
+    edition: Edition | None = None,
+    folder: str | Path | None = None,
+    installed: Installed | None = None,
+) -> pd.DataFrame:
     """Load a data set of CASdatasets (Dutang and Charpentier) by name.
 
     The sources are tried in order: the folder ``RSMTUNE_DATA`` and its subfolders, an installed
@@ -61,6 +70,10 @@ def load(name: str, *, cleaned: bool = False, edition: Edition | None = None) ->
     edition
         ``"2017"``, which published benchmarks use, or ``"current"``. By default the first
         source that has either is used, and 2017 where it has both.
+    folder
+        A folder to use in place of ``RSMTUNE_DATA``.
+    installed
+        A reader of the installed package in place of rpy2, for use from R itself.
     """
     if name not in RELEASES:
         raise InputError(f"Unknown data set {name!r}; the names are {', '.join(RELEASES)}.")
@@ -68,10 +81,11 @@ def load(name: str, *, cleaned: bool = False, edition: Edition | None = None) ->
         raise InputError(f"`edition` must be '2017' or 'current', not {edition!r}.")
     if cleaned and (name != "freMTPL2freq" or edition == "current"):
         raise InputError("`cleaned` applies only to the 2017 edition of freMTPL2freq.")
-    wanted = ["2017"] if cleaned else [edition] if edition else ["2017", "current"]
-    table, source, found = _find(name, wanted)
+    wanted: list[str] = ["2017"] if cleaned else [edition] if edition else ["2017", "current"]
+    folder = os.environ.get("RSMTUNE_DATA") if folder is None else folder
+    table, source, found = _find(name, wanted, folder, installed)
     if cleaned:
-        table = clean_frequency(table, _find("freMTPL2sev", wanted)[0])
+        table = clean_frequency(table, _find("freMTPL2sev", wanted, folder, installed)[0])
     table.attrs = {"source": source, "edition": found}
     state = ", cleaned" if cleaned else ""
     print(f"{name}: {len(table):,} rows, {found} edition{state}, from {source}", file=sys.stderr)
@@ -85,10 +99,11 @@ def clean_frequency(policies: pd.DataFrame, claims: pd.DataFrame) -> pd.DataFram
     return policies[counts <= 5].reset_index(drop=True)
 
 
-def _find(name: str, editions: list[str]) -> tuple[pd.DataFrame, str, str]:
+def _find(
+    name: str, editions: list[str], folder: str | Path | None, installed: Installed | None
+) -> tuple[pd.DataFrame, str, str]:
     by_rows = {RELEASES[name][edition].rows: edition for edition in editions}
     tried = []
-    folder = os.environ.get("RSMTUNE_DATA")
     if folder:
         paths = sorted(Path(folder).expanduser().glob(f"**/{name}.rda"))
         # A path that names the wanted edition is read first, which usually saves a read.
@@ -104,10 +119,11 @@ def _find(name: str, editions: list[str]) -> tuple[pd.DataFrame, str, str]:
                 return _tidy(found[edition]), "the RSMTUNE_DATA folder", edition
     tried.append(f"RSMTUNE_DATA ({folder or 'not set'}) has no {name}.rda of that edition")
     try:
-        table = read_r_package(name, "CASdatasets")
-        if len(table) in by_rows:
-            return _tidy(table), "the installed CASdatasets, through rpy2", by_rows[len(table)]
-        tried.append(f"the installed CASdatasets has another edition, of {len(table):,} rows")
+        packaged = installed(name) if installed else read_r_package(name, "CASdatasets")
+        if packaged is not None and len(packaged) in by_rows:
+            source = "the installed CASdatasets" + ("" if installed else ", through rpy2")
+            return _tidy(packaged), source, by_rows[len(packaged)]
+        tried.append("no installed CASdatasets has that edition")
     except SetupError as error:
         tried.append(str(error))
     try:

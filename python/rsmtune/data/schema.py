@@ -53,12 +53,11 @@ class Schema:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        return cls(
-            tuple(
-                Column(**{k: tuple(v) if isinstance(v, list) else v for k, v in column.items()})
-                for column in stored["columns"]
-            )
-        )
+        columns = []
+        for each in stored["columns"]:
+            levels = None if each["levels"] is None else tuple(each["levels"])
+            columns.append(Column(**each | {"levels": levels, "shares": tuple(each["shares"])}))
+        return cls(tuple(columns))
 
     @property
     def names(self) -> list[str]:

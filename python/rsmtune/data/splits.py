@@ -18,7 +18,7 @@ def _dealing_order(target: Floats, group: Ints | None, seed: int) -> tuple[Ints,
     unit = np.arange(len(target)) if group is None else np.unique(group, return_inverse=True)[1]
     totals = np.bincount(unit, target)
     nonzero = totals[totals != 0]
-    edges = np.quantile(nonzero, [0.25, 0.5, 0.75]) if len(nonzero) else []
+    edges = np.quantile(nonzero, [0.25, 0.5, 0.75]) if len(nonzero) else nonzero
     strata = np.where(totals == 0, -1, np.searchsorted(edges, totals))
     order = np.lexsort((np.random.default_rng(seed).random(len(totals)), strata))
     place = np.empty(len(order), dtype=np.int64)

@@ -79,6 +79,8 @@ def box_behnken(factors: Names, *, center: int = 4) -> pd.DataFrame:
         raise InputError(f"Box-Behnken designs take 3 to 7 factors, not {k}.")
     # Up to five factors vary in pairs; six or seven in the cyclic triples of a block design.
     triples = [tuple((j + step) % k for step in (0, 1, 3)) for j in range(k)]
+    if k == 7:  # the same design, with the factors in their published order
+        triples = [(3, 4, 5), (0, 5, 6), (1, 4, 6), (0, 1, 3), (2, 3, 6), (0, 2, 4), (1, 2, 5)]
     parts = []
     for varied in combinations(range(k), 2) if k <= 5 else triples:
         parts.append(np.zeros((2 ** len(varied), k)))

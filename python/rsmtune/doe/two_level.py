@@ -112,7 +112,7 @@ def _fraction(count: int, bits: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
     if bits > _MAX_FRACTION_BITS:
         raise InputError(f"Fractions are limited to {2**_MAX_FRACTION_BITS:,} runs.")
     table = _parities(bits, np.arange(2**bits))
-    beam = [((), basic)]
+    beam: list[tuple[tuple[int, ...], tuple[int, ...]]] = [((), basic)]
     for size in range(bits + 1, count + 1):
         krawtchouk = np.array(
             [
@@ -123,7 +123,7 @@ def _fraction(count: int, bits: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
                 for w in range(size + 1)
             ]
         )
-        found = {}
+        found: dict[tuple[int, ...], tuple[int, ...]] = {}
         for _, columns in beam:
             weights = table + table[list(columns)].sum(axis=0)
             cells = (weights + (size + 1) * np.arange(2**bits)[:, None]).ravel()
@@ -148,7 +148,7 @@ def _block_columns(bits: int, columns: tuple[int, ...], blocks: int) -> tuple[in
     harm = 100.0**-order
     beam = [np.zeros(1, dtype=np.int64)]
     for _ in range(int(blocks).bit_length() - 1):
-        found = {}
+        found: dict[tuple[float, ...], np.ndarray] = {}
         for group in beam:
             added = harm[group[:, None] ^ masks].sum(axis=0)
             for column in np.unique(added, return_index=True)[1][:_BEAM]:

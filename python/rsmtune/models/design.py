@@ -61,7 +61,7 @@ Term = list[Basis]
 def formula_terms(formula: str, x: Floats, schema: Schema, pieces: int) -> list[Term]:
     """Terms with treatment contrasts, the first level as the reference, as in R."""
     parsed = parse_formula(formula, schema)
-    margins = {frozenset(term) for term in parsed} | {frozenset()}
+    margins: set[frozenset[str]] = {frozenset(term) for term in parsed} | {frozenset()}
     terms = [
         [
             _basis(text, tree, x, schema, pieces, drop=frozenset(term) - {text} in margins)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from rsmtune.models.fitted import Model, check_tariff
 from rsmtune.models.glm import GLMLearner, fit_glm
 from rsmtune.models.protocol import Training
 
-Table = pd.DataFrame | ArrayLike
+Table: TypeAlias = pd.DataFrame | ArrayLike
 
 
 def _table(features: Table, **vectors: ArrayLike | None) -> pd.DataFrame:

@@ -210,6 +210,6 @@ def guess_family(portfolio: Portfolio, column: pd.Series) -> str:
         return "poisson"
     if mostly_zero:
         return "tweedie"
-    if amount or has_exposure or pd.Series(y).skew() > 2:  # type: ignore[operator]
+    if amount or has_exposure or pd.Series(y).skew() > 2:
         return "tweedie" if (y == 0).any() else "gamma"
     return "gaussian"

@@ -74,7 +74,7 @@ def parse_formula(formula: str, schema: Schema) -> list[dict[str, Tree]]:
             else _compile(factor.expr, schema)
             for factor in term.factors
         }
-        for term in terms
+        for term in sorted(terms, key=lambda term: len(term.factors))
         if str(term) != "1"
     ]
 

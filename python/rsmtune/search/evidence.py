@@ -67,7 +67,8 @@ def gather_evidence(strategy: Strategy, best: Settings, tolerance: float) -> Evi
         )
         as_good[1:] &= (to_success <= to_failure)[1:]
 
-    rows, start = [], 1
+    rows: list[tuple[object, ...]] = []
+    start = 1
     for j, ((name, factor), profile) in enumerate(zip(space.items(), profiles, strict=True)):
         good, start = as_good[start : start + len(profile)], start + len(profile)
         if factor.nominal:

@@ -61,7 +61,7 @@ class Sequential(Strategy):
         defaults = [space.default] * (2 if self.replicates else 1)
         free = self.budget - max(2 * self.replicates, 1)
         size = min(2 * len(space) + sum(max(n - 2, 0) for n in space.level_counts), free)
-        size = min(size, max(round(self.screening_share * self.budget), 2))
+        size = min(size, max(round(self.screening_share * self.budget), 2, *space.level_counts))
         design = definitive_screening(len(space), center=0).to_numpy()
         if space.nominal.any() or len(design) > size + 2 or len(design) > free:
             counts = space.level_counts

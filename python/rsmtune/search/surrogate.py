@@ -27,12 +27,12 @@ class Prior(NamedTuple):
     remainder: tuple[float, float] = (-0.7, 1.5)
     roughness: tuple[float, float] = (0.7, 1.0)
     noise: tuple[float, float] = (-4.0, 2.5)
-    shift: tuple[float, float] = (0.0, 1.5)
+    shift: tuple[float, float] = (0.5, 0.7)
     relevance: tuple[float, float] = (0.0, 1.0)
 
 
 # The prior mean rises by this many standard deviations from the centre to a corner.
-BOWL = 1.0
+BOWL = 2.0
 _CAP = 1000.0  # losses are capped this many typical excesses above the best
 _CURVE_LENGTH = 1.0
 _JITTER = 1e-8
@@ -178,12 +178,14 @@ class Surrogate:
     def _between(self, a: Floats, b: Floats) -> Floats:
         return _covariance(_parts(_Pairs.of(self.data.space, a, b), self.theta)[0], self.theta)
 
+    def _cross(self, a: Floats, b: Floats) -> Floats:
+        """The prior covariance of two sets of points, in pieces that stay in the cache."""
+        pieces = np.array_split(b, min(len(b), 1 + len(b) * a.size // 15_000))
+        return np.hstack([self._between(a.T[:, :, None], each.T[:, None, :]) for each in pieces])
+
     def _project(self, x: Floats) -> tuple[Floats, Floats]:
         """The posterior mean, and the whitened covariance with the runs."""
-        # Small pieces keep the tensors of pairs in the cache.
-        pieces = np.array_split(x, 1 + len(x) * self.data.x.size // 30_000)
-        runs = self.data.x.T[:, :, None]
-        cross = np.hstack([self._between(runs, piece.T[:, None, :]) for piece in pieces])
+        cross = self._cross(self.data.x, x)
         whitened = linalg.solve_triangular(self._root, cross, lower=True, check_finite=False)
         return self.data.trend(x) + self._alpha @ cross, whitened
 
@@ -196,7 +198,7 @@ class Surrogate:
     def joint(self, x: Floats) -> tuple[Floats, Floats]:
         """The mean and covariance of the surface at coded points, on the warped scale."""
         mean, whitened = self._project(x)
-        return mean, self._between(x.T[:, :, None], x.T[:, None, :]) - whitened.T @ whitened
+        return mean, self._cross(x, x) - whitened.T @ whitened
 
     def to_loss(self, z: Floats) -> Floats:
         """Values on the warped scale as losses."""
@@ -223,7 +225,8 @@ def sample_surrogates(
     """Surfaces at posterior draws of the hyperparameters, by elliptical slice sampling."""
     mean, spread = prior_moments(prior, len(data.space))
     current, drawn = Surrogate.fit(data, prior), []
-    thinning = int(np.clip(600 // len(data.x), 1, 12))
+    # The chain moves freely on few runs, and on many the hyperparameters are well known.
+    thinning = int(np.clip(min(len(data.x) // 3, 600 // len(data.x)), 1, 12))
     for step in range(count * thinning):
         other, level = spread * rng.standard_normal(len(mean)), current.misfit + rng.exponential()
         angle = rng.uniform(0, 2 * np.pi)

@@ -22,7 +22,7 @@ def paired_gain(
     totals = np.bincount(unit, response.weight * (theirs - ours - gain)) / response.weight.sum()
     if len(totals) < 2:
         return Gain(gain)
-    error = np.sqrt(totals @ totals * len(totals) / (len(totals) - 1))
+    error = float(np.sqrt(totals @ totals * len(totals) / (len(totals) - 1)))
     return Gain.with_error(gain, error, len(totals) - 1)
 
 

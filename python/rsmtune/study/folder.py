@@ -101,7 +101,7 @@ class Journal:
                 run = Run(Trial(**record["trial"]), Outcome(**outcome))
             except (ValueError, KeyError, TypeError) as error:
                 raise StudyError(
-                    f"Line {number} of {self.path} is damaged. Delete it, and that run is made again."
+                    f"Line {number} of {self.path} is damaged. Delete it to repeat that run."
                 ) from error
             runs[run.trial.number] = run
         return runs

@@ -55,7 +55,8 @@ class Grid:
             design = pd.DataFrame(signs).drop_duplicates(ignore_index=True)
         if len(design) > _MAX_SETTINGS:
             raise InputError(
-                f"The grid has {len(design):,} settings; the limit is {_MAX_SETTINGS:,}. Give a `resolution`."
+                f"The grid has {len(design):,} settings; the limit is {_MAX_SETTINGS:,}. "
+                "Give a `resolution`."
             )
         made = cls(levels, design, constant)
         contrasts = made.contrasts().assign(one=1.0)

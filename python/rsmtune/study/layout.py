@@ -33,7 +33,8 @@ def make_roles(arguments: Mapping[str, Any]) -> Roles:
     monotone = given["monotone"] or {}
     if not isinstance(monotone, Mapping) or any(sign not in signs for sign in monotone.values()):
         raise InputError(f"`monotone` must map columns to '+' or '-', not {monotone!r}.")
-    return Roles(**given | {"monotone": {name: signs[sign] for name, sign in monotone.items()}})
+    given["monotone"] = {name: signs[sign] for name, sign in monotone.items()}
+    return Roles(**given)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from rsmtune.study.driver import Display, describe_plan, drive
 from rsmtune.study.folder import Journal, open_folder
 from rsmtune.study.folds import training_seed
 from rsmtune.study.result import Result
-from rsmtune.study.sheet import sync_sheet
+from rsmtune.study.sheet import sync_sheet, trial_table
 from rsmtune.study.workers import Failure
 
 Loss = float | Sequence[float] | None
@@ -78,6 +78,11 @@ class Study:
     def runs(self) -> pd.DataFrame:
         """The runs told so far."""
         return run_table(self.search.runs, self.training_seed)
+
+    @property
+    def waiting(self) -> pd.DataFrame:
+        """The trials of `ask` as a table."""
+        return trial_table(self.search, self.training_seed)
 
     def training_seed(self, replicate: int) -> int:
         """A seed for the runs of a replicate number, for objectives that take one."""
@@ -167,7 +172,8 @@ def minimize(
     Examples
     --------
     >>> from rsmtune import Real
-    >>> result = minimize(lambda s: (s["x"] - 0.5) ** 2, {"x": Real(-1, 1)}, budget=12, progress=False)
+    >>> space = {"x": Real(-1, 1)}
+    >>> result = minimize(lambda s: (s["x"] - 0.5) ** 2, space, budget=12, progress=False)
     >>> result.verdict, round(result.best["x"], 1)
     ('improved', 0.5)
     """

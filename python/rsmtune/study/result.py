@@ -12,6 +12,7 @@ from rsmtune.data.tables import write_csv
 from rsmtune.doe.factors import Settings
 from rsmtune.doe.surface import Surface, fit_surface
 from rsmtune.errors import InputError, StudyError
+from rsmtune.models.cann import export
 from rsmtune.models.fitted import Model
 from rsmtune.search.trials import Run
 from rsmtune.study import summaries
@@ -50,14 +51,25 @@ class Findings:
 
         A model tuned behind an R recipe takes only `prepared` rows, already baked by it.
         """
-        if self.model is None:
-            raise InputError("This result comes from an objective, and holds no model.")
         if self.study.get("prepared") and not prepared:
             raise InputError(
                 "This model was tuned behind a recipe, which is not stored with it. "
                 "Bake the rows with that recipe, and say so with `prepared`."
             )
-        return self.model.predict(table, rate=rate)
+        return self._model().predict(table, rate=rate)
+
+    def to_keras(self) -> Any:
+        """A tuned CANN as a `keras.Model` that takes `keras_inputs`."""
+        return export.to_keras(self._model())
+
+    def keras_inputs(self, table: pd.DataFrame) -> dict[str, Any]:
+        """Rows as the exported Keras model takes them."""
+        return export.keras_inputs(self._model(), table)
+
+    def _model(self) -> Model:
+        if self.model is None:
+            raise InputError("This result comes from an objective, and holds no model.")
+        return self.model
 
     def save(self, folder: str | Path) -> None:
         """Write the result to a folder that is new, or already this study's."""

@@ -16,6 +16,12 @@ from rsmtune.search.loop import Search
 from rsmtune.search.trials import Outcome
 
 
+def trial_table(search: Search, seed_of: Callable[[int], int]) -> pd.DataFrame:
+    """The trials that await a loss."""
+    rows = [(t.number, t.stage, *t.settings.values(), seed_of(t.replicate)) for t in search.ask()]
+    return pd.DataFrame(rows, columns=["run", "stage", *search.space, "seed"])
+
+
 def sync_sheet(search: Search, path: Path, seed_of: Callable[[int], int]) -> int:
     """Tell the search the sheet's losses, and append the trials that the sheet lacks."""
     names = ["run", "stage", *search.space, "seed", "loss"]
@@ -45,13 +51,8 @@ def sync_sheet(search: Search, path: Path, seed_of: Callable[[int], int]) -> int
                 )
             except ValueError as error:
                 raise InputError(f"Run {trial.number} of {path.name}: {error}") from error
-    waiting = search.ask()
-    new = [
-        {"run": t.number, "stage": t.stage, **t.settings, "seed": seed_of(t.replicate)}
-        for t in waiting
-        if t.number not in rows
-    ]
-    if new:
+    waiting = trial_table(search, seed_of)
+    if new := [row for row in waiting.to_dict("records") if row["run"] not in rows]:
         whole = pd.DataFrame([*rows.values(), *new], columns=sheet.columns, dtype=object)
         write_csv(whole.replace({np.inf: "failed"}), draft := path.with_suffix(".part"))
         draft.replace(path)

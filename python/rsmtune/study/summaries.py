@@ -52,7 +52,8 @@ def describe_result(result: Mapping[str, Any]) -> str:
     )
     if test:
         lines.append(
-            f"Test rows, {result['study']['family']['name']} deviance, and the model's gain with its 95% interval:"
+            f"Test rows, {result['study']['family']['name']} deviance, "
+            "and the model's gain with its 95% interval:"
         )
         for name, loss in test.items():
             lines.append(f"  {name:<8}  {_number(loss, 6):<10}  {gains.get(name, '')}".rstrip())
@@ -75,7 +76,8 @@ def describe_factorial(result: Mapping[str, Any]) -> str:
     decision, metric = result["decision"], result["metric"]
     last = decision[decision["round"] == decision["round"].max()]
     lines = [
-        f"Factorial cross-validation: {len(result['runs'])} settings on {result['scores']['fold'].nunique()} folds.",
+        f"Factorial cross-validation: {len(result['runs'])} settings "
+        f"on {result['scores']['fold'].nunique()} folds.",
         f"Effects on {metric}, high minus low, with joint 95% intervals:",
         *_effect_lines(result["effects"]),
         "Decision:",

@@ -17,7 +17,7 @@ from typing import Any
 
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
-from rsmtune.errors import DivergedError
+from rsmtune.errors import DivergedError, InputError
 
 #: A job is called with the shared context, in a worker.
 Job = Callable[[Any], Any]
@@ -77,6 +77,8 @@ class Workers:
     """Runs jobs on a shared context, which each worker is sent once."""
 
     def __init__(self, count: int | None, library: str | None, timeout: float) -> None:
+        if not timeout > 0:
+            raise InputError(f"`run_timeout` must be positive, not {timeout!r}.")
         self.count, self.library, self.timeout = count or cpu_count(), library, timeout
         self._pools: dict[int, Any] = {}
         self._contexts: dict[int, Any] = {}

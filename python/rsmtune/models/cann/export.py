@@ -50,7 +50,7 @@ def keras_inputs(model: Model, table: pd.DataFrame) -> dict[str, np.ndarray]:
     numbers, codes = networks[0].inputs.apply(x)
     silent = replace(networks[0], weights=[np.zeros_like(w) for w in networks[0].weights])
     exposure = read_volume(table, model.exposure)
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "numbers": numbers.T,
         "codes": codes.T,
         "base": replace(model, members=(silent,)).linear_predictor(table)[:, None],

@@ -83,7 +83,10 @@ class Trainer:
         parts = [self.rng.uniform(-0.05, 0.05, table)]
         for kernel, bias in zip(layers[::2], layers[1::2], strict=True):
             limit = np.sqrt(6 / sum(kernel))
-            parts += [self.rng.uniform(-limit, limit, kernel), self.rng.uniform(-reach, reach, bias)]
+            parts += [
+                self.rng.uniform(-limit, limit, kernel),
+                self.rng.uniform(-reach, reach, bias),
+            ]
         parts[-2][:] = parts[-1][:] = 0
         return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
 

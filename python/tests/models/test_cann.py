@@ -1,0 +1,153 @@
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import kl_div
+from sklearn.base import clone
+
+import rsmtune as rt
+from rsmtune.data.roles import Roles, assemble
+from rsmtune.errors import DivergedError
+from rsmtune.models.cann import trainer as trainer_module
+from rsmtune.models.cann.learner import LEARNING_RATES, CANNLearner
+from rsmtune.models.cann.program import epoch_program
+from rsmtune.models.cann.trainer import Trainer
+from rsmtune.models.families import Family
+from rsmtune.models.protocol import Training
+
+
+@pytest.fixture(scope="module")
+def training(policies):
+    portfolio, _ = assemble(policies[:1503], Roles("ClaimNb", "Exposure"))
+    return Training.prepare(portfolio, Family.named("poisson", has_exposure=True))
+
+
+def make_trainer(training, **settings):
+    settings = {"hidden": [5, 4], "batch_size": 400, "epochs": 1} | settings
+    return Trainer(training, CANNLearner().complete(settings), seed=0)
+
+
+def fitted(table, **settings):
+    model = rt.CANN(**{"hidden": (6,), "batch_size": 256} | settings)
+    return model.fit(table.iloc[:, 2:10], table.ClaimNb, exposure=table.Exposure)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "extra"),
+    [
+        *((name, {}) for name in LEARNING_RATES),
+        ("adam", {"weight_decay": 0.5, "activation": "relu"}),
+    ],
+)
+def test_each_optimizer_follows_keras(training, optimizer, extra):
+    trainer = make_trainer(training, optimizer=optimizer, **extra)
+    numbers, codes, y, _, offset = (array.numpy().T for array in trainer.rows[:5])
+    inputs = [
+        keras.Input(numbers.shape[1:]),
+        keras.Input(codes.shape[1:], dtype="int32"),
+        keras.Input((1,)),
+    ]
+    start = trainer.network(trainer.state, 0)
+    model = keras.Model(inputs, keras.ops.exp(start.keras_output(*inputs[:2]) + inputs[2]))
+    config = {"learning_rate": LEARNING_RATES[optimizer], "weight_decay": extra.get("weight_decay")}
+    theirs = keras.optimizers.get({"class_name": optimizer, "config": config})
+    batches = np.split(np.arange(1503), np.arange(1, 4) * 1503 // 4)
+    for order in ([2, 0, 3, 1], [1, 3, 0, 2], [0, 1, 2, 3]):
+        trainer.run(np.array(order))
+        for rows in (batches[k] for k in order):
+            with tf.GradientTape() as tape:
+                predicted = model([numbers[rows], codes[rows], offset[rows, None]])
+                loss = keras.losses.Poisson()(y[rows, None], predicted)
+            # Dense gradients: given an embedding's sparse ones, Keras squares each row's part.
+            gradients = map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights))
+            theirs.apply(list(gradients), model.trainable_weights)
+    ours = trainer.network(trainer.state, 3).weights
+    for before, after, theirs in zip(start.weights, ours, model.get_weights(), strict=True):
+        moved = np.abs(after - before).max()
+        assert moved > 0
+        assert np.abs(after - theirs.T.reshape(after.shape)).max() < 2e-3 * moved + 3e-7
+
+
+def test_the_gradient_through_bins_is_the_losss(training):
+    trainer = make_trainer(training, bins=12, optimizer="sgd", learning_rate=1.0, batch_size=2000)
+    rng, response = np.random.default_rng(0), training.response
+    flat = rng.normal(0, 0.3, len(trainer.state.weights)).astype(np.float32)
+    network, shift = trainer.network(trainer.state, 0), training.family.balance(response)
+    trainer.state = trainer.state._replace(weights=keras.ops.convert_to_tensor(flat))
+    trainer.run(np.array([0]))
+    gradient = flat - trainer.state.weights.numpy()
+
+    def loss(weights):
+        score = replace(network, weights=trainer.net.unpack(weights, np)).score(training.x)
+        return training.family.deviance(response, score + shift) / 2
+
+    for direction in rng.normal(0, 1e-4, (3, len(flat))):
+        assert (loss(flat + direction) - loss(flat - direction)) / 2 == pytest.approx(
+            gradient @ direction, rel=0.01
+        )
+
+
+@pytest.mark.parametrize("tiling", [(96, 4), (376, 1)])
+def test_every_tiling_trains_the_same_network(training, monkeypatch, tiling):
+    looped = make_trainer(training).train([3], 8)[0]
+    monkeypatch.setattr(trainer_module, "_tiling", lambda batch: tiling)
+    np.testing.assert_allclose(
+        make_trainer(training).train([3], 8)[0].score(training.x),
+        looped.score(training.x),
+        atol=1e-5,
+    )
+
+
+def test_each_epoch_takes_every_row_in_a_new_order(training, monkeypatch):
+    trainer, orders = make_trainer(training, batch_size=100), []
+    monkeypatch.setattr(trainer, "run", lambda order: orders.append(order.tolist()) or 0.0)
+    trainer.train([3], 8)
+    assert sorted(trainer.order) == list(range(1503))
+    assert [sorted(order) for order in orders] == [list(range(16))] * 3
+    assert orders[0] != orders[1] != orders[2]
+
+
+def test_rates_and_batch_sizes_share_one_compiled_program(training):
+    for batch_size, rate in ((100, 0.01), (333, 0.002), (1000, 0.1)):
+        trainer = make_trainer(training, batch_size=batch_size, learning_rate=rate)
+        trainer.train([2], 8)
+    assert epoch_program(trainer.net, stops=False).experimental_get_tracing_count() == 1
+
+
+def test_training_starts_at_the_glm_or_the_tariff(policies):
+    x, years, claims = policies.iloc[:, 2:], policies.Exposure, policies.ClaimNb
+    glm = rt.GLM().fit(x, claims, exposure=years)
+    np.testing.assert_allclose(fitted(policies, epochs=0).predict(x), glm.predict(x))
+    tariff = 1 / policies.DrivAge
+    model = rt.CANN((6,), epochs=0).fit(x, claims, exposure=years, baseline=tariff)
+    np.testing.assert_allclose(
+        model.predict(x, baseline=tariff), tariff * claims.sum() / (tariff @ years)
+    )
+
+
+def test_it_finds_the_interactions_that_the_glm_misses():
+    table, new = rt.simulate_portfolio(50_000, seed=3), rt.simulate_portfolio(10_000, seed=4)
+    model = fitted(table, hidden=(20, 15, 10), early_stopping=True, averaging=2, seeds=2)
+    glm = rt.GLM().fit(table.iloc[:, 2:10], table.ClaimNb, exposure=table.Exposure)
+    errors = [kl_div(new.TrueFrequency, each.predict(new)).mean() for each in (model, glm)]
+    assert errors[0] < 0.5 * errors[1]
+    assert all(0 < epochs < 100 for epochs in model.epochs_)
+
+
+def test_epochs_are_exact_and_divergence_is_named(policies):
+    assert fitted(policies, epochs=30).epochs_ == [30]
+    with pytest.raises(DivergedError):
+        fitted(policies, epochs=5, optimizer="sgd", learning_rate=1e6)
+
+
+@pytest.mark.parametrize("columns", [["DrivAge"], ["Region"], ["DrivAge", "Region", "VehGas"]])
+def test_the_keras_export_predicts_the_same(policies, tmp_path, columns):
+    x, years = policies[columns], policies.Exposure
+    model = clone(rt.CANN((4,), epochs=3, batch_size=256, seeds=2, bins=8 * (len(columns) > 1)))
+    model.fit(x, policies.ClaimNb, exposure=years).to_keras().save(tmp_path / "cann.keras")
+    exported = keras.saving.load_model(tmp_path / "cann.keras")
+    np.testing.assert_allclose(
+        exported(model.keras_inputs(x, years))[:, 0], model.predict(x, years), rtol=1e-4
+    )

@@ -1,0 +1,143 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import rsmtune as rt
+from rsmtune.cli import app
+from support import python
+
+STUDY = """
+data = "policies.csv"
+target = "ClaimNb"
+exposure = "Exposure"
+budget = 12
+folds = 1
+params = { seeds = 2, hidden = [6], bins = 8 }
+space.learning_rate = { type = "real", low = 0.001, high = 0.03, log = true }
+space.epochs = { type = "integer", low = 20, high = 80 }
+"""
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, policies):
+    """A study file with its data, and that study run undisturbed in `whole`."""
+    home = tmp_path_factory.mktemp("home")
+    policies.to_csv(home / "policies.csv", index=False)
+    (home / "study.toml").write_text(STUDY)
+    done = invoke("tune", "--study", home / "study.toml", "--out", home / "whole", "--workers", 2)
+    assert done.exit_code == 0, done.output
+    assert "Plan: 12 runs" in done.output
+    assert "poisson family" in done.output
+    return home
+
+
+@pytest.mark.parametrize(
+    ("stop", "first", "second"),
+    [(signal.SIGKILL, 2, 1), (signal.SIGKILL, 1, 2), (signal.SIGINT, 2, 2)],
+)
+def test_a_stopped_study_resumes_to_the_same_result(home, tmp_path, stop, first, second):
+    arguments = ["tune", "--study", str(home / "study.toml"), "--out", str(tmp_path), "--workers"]
+    command, journal = (
+        [sys.executable, "-m", "rsmtune", *arguments, str(first)],
+        tmp_path / "journal.jsonl",
+    )
+
+    def default_interrupt():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(
+        command, start_new_session=True, stderr=subprocess.PIPE, preexec_fn=default_interrupt
+    ) as process:
+        while not journal.exists() or journal.read_text().count("\n") < 3:
+            assert process.poll() is None
+            time.sleep(0.01)
+        os.kill(process.pid, stop)
+        # Workers hold copies of its pipes, so this returns only when none is left.
+        _, said = process.communicate(timeout=60)
+    assert not (tmp_path / "summary.json").exists()
+    assert stop == signal.SIGKILL or b"the same command resumes" in said
+    kept = journal.read_text()
+    assert "Resuming" in invoke(*arguments, second).output
+    assert journal.read_text().startswith(kept)
+    assert journal.read_text().count("\n") == 12
+    assert json.loads((tmp_path / "summary.json").read_text()) == json.loads(
+        (home / "whole/summary.json").read_text()
+    )
+    ours, whole = (
+        pd.read_csv(folder / "runs.csv").drop(columns="seconds")
+        for folder in (tmp_path, home / "whole")
+    )
+    assert ours.equals(whole)
+
+
+def test_predict_keeps_the_rows_and_adds_the_rate(home, policies, tmp_path):
+    new = policies[::-1][:50].drop(columns="ClaimNb").assign(Ref="007", Region="elsewhere")
+    new.to_csv(tmp_path / "new.csv", sep=";", decimal=",", index=False)
+    done = invoke("predict", home / "whole", tmp_path / "new.csv", "--out", tmp_path / "out.csv")
+    assert "50 rows have a level not met in training in 'Region'" in done.output
+    scored = rt.read_table(tmp_path / "out.csv")
+    assert list(scored) == [*new, "prediction", "annual_rate"]
+    assert (scored.Ref[0], scored.Density.tolist()) == ("007", new.Density.tolist())
+    np.testing.assert_allclose(scored.prediction, scored.annual_rate * scored.Exposure)
+    assert (
+        "overwrite"
+        in invoke(
+            "predict", home / "whole", tmp_path / "new.csv", "--out", tmp_path / "new.csv"
+        ).output
+    )
+
+
+def test_flags_reach_the_study(home, tmp_path):
+    flags = "--target claimnb --exposure Exposure --model catboost --budget 3 --folds 1 --seed 0"
+    flags += " --ignore Density,VehGas --monotone BonusMalus:+ --param depth=2"
+    assert invoke("tune", home / "policies.csv", *flags.split(), "--out", tmp_path).exit_code == 0
+    study = rt.load_result(tmp_path).study
+    assert (study["roles"]["ignore"], study["roles"]["monotone"]) == (
+        ["Density", "VehGas"],
+        {"BonusMalus": 1},
+    )
+    assert study["params"] == {"depth": 2}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--target", "Claims"], "no column 'Claims'"),
+        (["--target", "Region"], "must be numeric"),
+        ([], "needs `target`"),
+    ],
+)
+def test_errors_are_one_plain_message(home, tmp_path, arguments, message):
+    done = invoke("tune", home / "policies.csv", *arguments, "--out", tmp_path)
+    assert (done.exit_code, done.output.count("\n")) == (1, 1)
+    assert message in done.output
+
+
+def test_the_demo_beats_the_glm_on_simulated_data(tmp_path):
+    done = invoke("demo", "--rows", 30_000, "--budget", 2, "--workers", 1, "--out", tmp_path)
+    assert "Simulated data" in done.output
+    test = rt.load_result(tmp_path).test
+    assert test["baseline"] < test["model"] < test["glm"] < test["null"]
+
+
+def test_importing_and_predicting_load_no_heavy_library(home):
+    code = f"""
+import sys, rsmtune, rsmtune.cli
+assert "pandas" not in sys.modules
+rsmtune.tune, rsmtune.CANN, rsmtune.load
+rsmtune.load_result(r"{home}/whole").predict(rsmtune.read_table(r"{home}/policies.csv"))
+print(sorted({{"tensorflow", "catboost", "lightgbm", "ray", "rpy2", "optuna"}} & set(sys.modules)))
+"""
+    assert python("-c", code).strip() == "[]"
