@@ -1,0 +1,105 @@
+# R values to and from the plain lists of `bridge.py`.
+
+tagged <- function(tag, ...) structure(list(.rsmtune = tag, ...), class = "rsmtune_tagged")
+
+# A list that Python sees as a dict, even when it is empty.
+named <- function(x) if (length(x)) as.list(x) else stats::setNames(list(), character())
+
+# A vector that Python sees as a list, even when it has one element.
+listed <- function(x) if (!is.null(x)) unname(as.list(x))
+
+to_python <- function(x) {
+  if (inherits(x, "rsmtune_tagged")) {
+    unclass(x)
+  } else if (is.null(x) || inherits(x, "python.builtin.object")) {
+    x
+  } else if (is.data.frame(x)) {
+    columns <- unname(Map(function(...) unclass(column_to_python(...)), x, names(x)))
+    list(.rsmtune = "table", names = as.list(enc2utf8(names(x))), columns = columns)
+  } else if (is.function(x)) {
+    list(.rsmtune = "function", call = callback(x))
+  } else if (is.list(x) || length(x) != 1 || !is.null(names(x))) {
+    lapply(if (is.list(x)) unclass(x) else as.list(x), to_python)
+  } else {
+    scalar_to_python(x)
+  }
+}
+
+# R writes 3 where Python needs an integer, so whole numbers cross as integers.
+scalar_to_python <- function(x) {
+  if (is.na(x)) {
+    NaN
+  } else if (is.numeric(x) && abs(x) < 2^31 && x == round(x)) {
+    as.integer(x)
+  } else if (is.numeric(x) || is.logical(x)) {
+    as.vector(x)
+  } else {
+    enc2utf8(as.character(x))
+  }
+}
+
+column_to_python <- function(x, name = "value") {
+  if (is.list(x) && !inherits(x, "POSIXlt") || NCOL(x) > 1) {
+    refuse(sprintf("Column '%s' holds a list or a matrix; make it a plain vector.", name), call = NULL)
+  }
+  classes <- c(factor = "factor", date = "Date", time = "POSIXt", double = "integer64")
+  kind <- c(names(classes)[inherits(x, classes, which = TRUE) > 0], typeof(x))[[1]]
+  zone <- attr(x, "tzone")[1]
+  labels <- if (kind == "character") factor(x, unique(x)) else x
+  tagged(
+    "column",
+    kind = kind,
+    values = array(as.double(labels)),
+    levels = as.list(enc2utf8(replace(as.character(levels(labels)), is.na(levels(labels)), "(missing)"))),
+    ordered = is.ordered(x),
+    zone = if (is.null(zone) || !nzchar(zone)) "UTC" else zone
+  )
+}
+
+# An R function for Python to call on the main thread. Errors and interrupts return as values.
+callback <- function(f) {
+  function(arguments) {
+    tryCatch(
+      list(value = to_python(unname_vector(do.call(f, lapply(arguments, from_python))))),
+      error = function(error) list(error = conditionMessage(error)),
+      interrupt = function(condition) list(interrupt = TRUE)
+    )
+  }
+}
+
+unname_vector <- function(x) if (is.atomic(x)) as.vector(x) else x
+
+from_python <- function(x) {
+  if (!is.list(x) || inherits(x, "python.builtin.object")) {
+    return(x)
+  }
+  switch(c(x[[".rsmtune"]], "list")[[1]],
+    table = tibble::as_tibble(
+      stats::setNames(lapply(x$columns, column_from_python), unlist(x$names)),
+      .name_repair = "minimal"
+    ),
+    column = column_from_python(x),
+    lapply(x, from_python)
+  )
+}
+
+column_from_python <- function(x) {
+  values <- as.vector(x$values)
+  values[is.na(values)] <- NA
+  levels <- as.character(unlist(x$levels))
+  switch(x$kind,
+    double = values,
+    integer = as.integer(values),
+    logical = as.logical(values),
+    character = levels[values],
+    factor = factor(levels[values], levels, ordered = x$ordered),
+    date = .Date(values),
+    time = .POSIXct(values, x$zone)
+  )
+}
+
+# Statistics take broom's names in R: `conf_low` becomes `conf.low`.
+broom_names <- function(x) {
+  pattern <- "^(conf|std|p|f|r|df|unadjusted)_(low|high|error|value|squared|residual)$"
+  stats::setNames(x, sub(pattern, "\\1.\\2", names(x)))
+}

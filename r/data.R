@@ -1,0 +1,48 @@
+#' Tables
+#'
+#' `rt_load()` gets a data set of CASdatasets (Dutang and Charpentier) from the folder
+#' `RSMTUNE_DATA`, from that package if it is installed, or by a pinned, checksummed download.
+#' `rt_read_table()` reads a CSV, TSV, Parquet, `.rda` or `.rds` file as the command line does.
+#' `simulate_portfolio()` simulates motor policies whose true frequencies are known.
+#'
+#' @param name `"freMTPL2freq"` or `"freMTPL2sev"`.
+#' @param cleaned Give the 678,007 cleaned policies of the 2017 edition.
+#' @param edition `"2017"` or `"current"`.
+#' @param path A file.
+#' @param encoding The encoding of a text file.
+#' @param decimal `"."` or `","`, where the numbers leave it open.
+#' @param rows The number of policies.
+#' @param seed Decides the simulation.
+#' @return A tibble.
+#' @examples
+#' simulate_portfolio(1000)
+#' path <- tempfile(fileext = ".csv")
+#' write.csv2(head(MASS::Insurance), path, row.names = FALSE)
+#' rt_read_table(path)
+#' if (nzchar(Sys.getenv("RSMTUNE_DATA"))) rt_load("freMTPL2sev")
+#' @export
+rt_load <- function(name, cleaned = FALSE, edition = NULL) {
+  # R reads its own package, so that rpy2 is never started inside R.
+  installed <- function(name) {
+    store <- new.env()
+    if (nzchar(system.file(package = "CASdatasets"))) {
+      suppressWarnings(utils::data(list = name, package = "CASdatasets", envir = store))
+    }
+    store[[name]]
+  }
+  folder <- Sys.getenv("RSMTUNE_DATA")
+  core("load", c(given_arguments(), list(folder = folder, installed = installed)))
+}
+
+#' @rdname rt_load
+#' @export
+rt_read_table <- function(path, encoding = "utf-8", decimal = NULL) {
+  path <- normalizePath(path, mustWork = FALSE)
+  core("read_table", given_arguments())
+}
+
+#' @rdname rt_load
+#' @export
+simulate_portfolio <- function(rows = 100000, seed = 0) {
+  core("simulate_portfolio", given_arguments())
+}

@@ -1,0 +1,141 @@
+#' Results
+#'
+#' What [rt_tune()], [minimize()] and [factorial_cv()] return is R data alone, the model
+#' included, so it survives `saveRDS()`. Its parts are `best`, `runs`, `effects`, `test` and
+#' `notes`. A search adds `verdict`, `comparisons`, `noise`, `region`, `cheapest` and, for the
+#' classical strategy, `surfaces`. A factorial adds `scores`, `fold_effects` and `decision`.
+#'
+#' @param x,object A result.
+#' @param new_data A data frame.
+#' @param rate Predict for one unit of exposure, not for each row's own.
+#' @param prepared For a result that [load_result()] opened and that was tuned behind a recipe:
+#'   say that the rows are already baked.
+#' @param summarize `FALSE` gives a factorial's statistics in each fold.
+#' @param ... Not used.
+#' @return Tibbles: `tidy()` has a row an effect, high minus low; `glance()` one row;
+#'   `collect_metrics()` a row for each run and metric; `select_best()` the recommended setting;
+#'   and `predict()` the expected target in `.pred`.
+#' @examples
+#' result <- factorial_cv(MASS::Boston, "medv", list(iterations = c(20, 40)), folds = 3)
+#' summary(result)
+#' glance(result)
+#' collect_metrics(result)
+#' select_best(result)
+#' predict(result, head(MASS::Boston))
+#' @name results
+NULL
+
+new_result <- function(parts, replay = NULL) {
+  for (name in intersect(c("effects", "comparisons"), names(parts))) {
+    parts[[name]] <- broom_names(parts[[name]])
+  }
+  parts$surfaces <- if (length(parts$surfaces)) lapply(parts$surfaces, new_surface)
+  parts$notes <- as.character(parts$notes)
+  parts$replay <- as.list(replay)
+  kind <- if (is.null(parts$scores)) "rsmtune_search" else "rsmtune_factorial"
+  structure(parts, class = c(kind, "rsmtune_result"))
+}
+
+#' @export
+print.rsmtune_result <- function(x, ...) {
+  cat(x$text, "\n", sep = "")
+  invisible(x)
+}
+
+#' @rdname results
+#' @export
+summary.rsmtune_result <- function(object, ...) {
+  parts <- c("text", "effects", "comparisons", "region", "decision")
+  structure(unclass(object)[intersect(parts, names(object))], class = "rsmtune_summary")
+}
+
+#' @export
+print.rsmtune_summary <- function(x, ...) {
+  cat(x$text, "\n", sep = "")
+  for (name in setdiff(names(x), "text")) {
+    cat("\n", name, ":\n", sep = "")
+    print(x[[name]])
+  }
+  invisible(x)
+}
+
+#' @rdname results
+#' @export
+predict.rsmtune_result <- function(object, new_data, rate = FALSE, prepared = FALSE, ...) {
+  rlang::check_dots_empty()
+  arguments <- list(
+    table = replayed(object$replay, new_data),
+    rate = rate,
+    prepared = prepared || !is.null(object$replay$recipe)
+  )
+  tibble::tibble(.pred = core_method(stored(object), "predict", arguments))
+}
+
+#' @rdname results
+#' @export
+tidy.rsmtune_result <- function(x, ...) x$effects
+
+#' @rdname results
+#' @export
+glance.rsmtune_result <- function(x, ...) {
+  test <- stats::setNames(x$test, sprintf("test_%s", names(x$test)))
+  own <- unclass(x)[intersect(c("verdict", "metric", "noise", "actual_over_expected"), names(x))]
+  tibble::as_tibble(lapply(c(list(runs = nrow(x$runs)), own, test), function(v) c(v, NA)[[1]]))
+}
+
+#' @rdname results
+#' @export
+select_best.rsmtune_result <- function(x, ...) {
+  tibble::as_tibble(lapply(x$best, function(value) if (length(value) == 1) value else list(value)))
+}
+
+#' @rdname results
+#' @export
+collect_metrics.rsmtune_search <- function(x, ...) {
+  runs <- x$runs[c("run", "stage", names(x$best))]
+  tibble::add_column(runs, .metric = "loss", mean = x$runs$loss)
+}
+
+#' @rdname results
+#' @export
+collect_metrics.rsmtune_factorial <- function(x, ..., summarize = TRUE) {
+  keys <- c("round", "run", names(x$best))
+  metrics <- setdiff(names(x$scores), c(keys, "fold", "seed"))
+  long <- do.call(rbind, lapply(metrics, function(name) {
+    tibble::add_column(x$scores[c(keys, "fold")], .metric = name, .estimate = x$scores[[name]])
+  }))
+  if (!summarize) {
+    return(long)
+  }
+  by_run <- function(f) stats::ave(long$.estimate, long$run, long$.metric, FUN = f)
+  means <- tibble::add_column(
+    long[c(keys, ".metric")],
+    mean = by_run(mean), n = as.integer(by_run(length)), std_err = by_run(stats::sd) / sqrt(by_run(length))
+  )
+  means[long$fold == 1, ]
+}
+
+#' Store a result in a folder
+#'
+#' The folder is the one that Python and the command line write and read. Opening one runs no code,
+#' so a recipe or a computed offset is not stored in it; `saveRDS()` keeps those.
+#'
+#' @param x A result.
+#' @param folder A folder that is new, or already this study's.
+#' @param trusted For a scikit-learn model, the names of any types from outside scikit-learn.
+#' @return `folder`, invisibly; and a result.
+#' @examples
+#' result <- minimize(function(s) s$x^2, list(x = Real(-1, 2)), budget = 8)
+#' load_result(save_result(result, tempfile()))
+#' @export
+save_result <- function(x, folder) {
+  core_method(stored(x), "save", list(folder = normalizePath(folder, mustWork = FALSE)))
+  invisible(folder)
+}
+
+#' @rdname save_result
+#' @export
+load_result <- function(folder, trusted = NULL) {
+  folder <- normalizePath(folder, mustWork = FALSE)
+  new_result(core("load_result", list(folder = folder, trusted = as.list(trusted))))
+}

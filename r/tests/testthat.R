@@ -1,0 +1,4 @@
+library(testthat)
+library(rsmtune)
+
+test_check("rsmtune")
