@@ -1,4 +1,5 @@
 # Designs and surface analyses by rsm and lm.
+# nolint start: object_usage_linter. It cannot see what these packages attach.
 library(rsm)
 source("shared-tests/scripts/common.R")
 
@@ -18,7 +19,10 @@ designs <- list(
     points(cube(4, generators = x5 ~ x1 * x2 * x3 * x4, n0 = 0, randomize = FALSE))
   ),
   rotatable = design_case("central_composite", list(factors = 3), composite(3, n0 = c(4, 0), alpha = "rotatable")),
-  face = design_case("central_composite", list(factors = 4, alpha = "face"), composite(4, n0 = c(4, 0), alpha = "faces")),
+  face = design_case(
+    "central_composite", list(factors = 4, alpha = "face"),
+    composite(4, n0 = c(4, 0), alpha = "faces")
+  ),
   inscribed = design_case(
     "central_composite", list(factors = 3, alpha = "inscribed"),
     composite(3, n0 = c(4, 0), alpha = "rotatable", inscribed = TRUE)
@@ -83,3 +87,4 @@ surfaces <- list(
 )
 write_cases("surfaces", surfaces, 1e-7, "rsm")
 writeLines(sort(getNamespaceExports("rsm")), "shared-tests/cases/rsm-exports.txt")
+# nolint end

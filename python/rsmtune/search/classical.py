@@ -192,9 +192,9 @@ class Classical(Strategy):
         return self.surfaces[stage]
 
     def _path(self, origin: Floats, slopes: Floats, movable: list[int]) -> Floats:
-        """Points ``origin - t b / |b|`` on the path of steepest descent."""
+        """Points ``origin - t b / |b|`` on the path of steepest descent; dropped factors stay."""
         direction = np.zeros(len(origin))
-        direction[movable] = -slopes[movable] / (np.linalg.norm(slopes[movable]) or 1.0)
+        direction[movable] = -slopes[movable] / (np.linalg.norm(slopes) or 1.0)
         # Where the leading factor meets its hard bound; at most three half-ranges away.
         lead = int(np.argmax(np.abs(direction)))
         end = self.space[self.space.names[lead]].settle(origin + 3 * np.sign(direction))[lead]

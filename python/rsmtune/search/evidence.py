@@ -17,13 +17,13 @@ from rsmtune.search.strategy import Strategy
 from rsmtune.search.surrogate import Observations, Prior, Surrogate, sample_surrogates
 
 _PRIOR = Prior(
-    linear=(0.0, 2.0),
-    square=(0.0, 2.0),
-    interaction=(-0.5, 2.0),
-    curve=(-1.5, 3.0),
-    remainder=(-1.5, 3.0),
+    linear=(2.0, 2.0),
+    square=(2.5, 2.0),
+    interaction=(1.5, 2.5),
+    curve=(-3.0, 3.0),
+    remainder=(-3.0, 3.0),
     noise=(-3.0, 3.0),
-    shift=(1.5, 2.5),
+    shift=(3.0, 2.5),
     relevance=(0.0, 1.2),
 )
 _SURFACES, _DRAWS = 30, 200
@@ -134,7 +134,8 @@ def posterior_effects(
         corners = [({i: a, j: b}, a * b / 2) for a in (-1.0, 1.0) for b in (-1.0, 1.0)]
         contrasts[f"{space.names[i]}:{space.names[j]}"] = corners
     estimates = []
-    # Thirty terms at a time keep the joint draws small; only each term's own spread is used.
+    # Thirty terms at a time keep the joint draws small; across them, draws share only
+    # their hyperparameters, which errs toward a wider band.
     terms = list(contrasts.values())
     for start in range(0, len(terms), 30):
         chunk = terms[start : start + 30]
@@ -147,7 +148,10 @@ def posterior_effects(
         estimates.append(
             np.add.reduceat(losses * signs, np.cumsum([0, *map(len, chunk[:-1])]), axis=1)
         )
-    draws, tail = np.hstack(estimates), 0.025 / len(terms)
+    draws = np.hstack(estimates)
+    # The narrowest band of equal tails that holds 95% of the draws whole.
+    ranks = draws.argsort(axis=0).argsort(axis=0) / len(draws)
+    tail = np.quantile(np.minimum(ranks, 1 - ranks).min(axis=1), 0.05)
     low, lower, middle, upper, high = np.quantile(
         draws, [tail, 0.1587, 0.5, 0.8413, 1 - tail], axis=0
     )

@@ -28,10 +28,9 @@ class Sequential(Strategy):
 
     name = "sequential"
     prior = Prior()
-    reach = 0.6  # of the screening design, in coded units
-    screening_share = 0.4
+    reach = 0.4  # of the screening design, in coded units
+    screening_share = 0.2  # of the budget
     caution = 0.5  # standard deviations added to a candidate's predicted loss
-    daring = 1.0
 
     def __init__(
         self,
@@ -56,7 +55,11 @@ class Sequential(Strategy):
         return {"screening": screening, "refinement": refinement, CONFIRMATION: confirmation}
 
     def screening(self) -> list[Settings]:
-        """The default, twice to show the seed noise, and a design around the centre."""
+        """The default, twice to show the seed noise, and a design around the centre.
+
+        It is a definitive screening design where that fits its share of the budget and no
+        factor is nominal, and otherwise a D-optimal one for the main effects.
+        """
         space, rng = self.space, np.random.default_rng(self.seed)
         defaults = [space.default] * (2 if self.replicates else 1)
         free = self.budget - max(2 * self.replicates, 1)
@@ -139,7 +142,7 @@ class Sequential(Strategy):
         def worth(mean: Floats, spread: Floats) -> Floats:
             # A run teaches little where the surface is already known better than the noise.
             teaches = 1 - np.sqrt(model.noise / (model.noise + spread**2))
-            return _expected_improvement(best - mean, self.daring * spread) * teaches
+            return _expected_improvement(best - mean, spread) * teaches
 
         ranked = self.explore(
             model, lambda x: -np.log(worth(*model.predict(x)) + 1e-300), self.rng()

@@ -74,7 +74,9 @@ def _parts(pairs: _Pairs, theta: Floats) -> tuple[list[Floats], Floats, Floats]:
 
 
 def _covariance(parts: list[Floats], theta: Floats) -> Floats:
-    return np.asarray(1.0 + sum(s * part for s, part in zip(np.exp(theta[:5]), parts, strict=True)))
+    scales = np.exp(theta[:5])
+    # The squares are centred on the whole region, so large ones need a large constant too.
+    return 1.0 + scales[1] + sum(s * part for s, part in zip(scales, parts, strict=True))
 
 
 @dataclass(frozen=True)
@@ -168,11 +170,13 @@ class Surrogate:
             + scales[3] * np.tensordot(pairs.curve, g)
             + np.tensordot(pairs.distance, stretch)
         )
+        sizes = np.array([np.vdot(g, part) for part in self._parts])
+        sizes[1] += g.sum()
         up, down = self.data.warp(theta[7] + 1e-4), self.data.warp(theta[7] - 1e-4)
         shift = (self._alpha @ (up[0] - down[0]) - up[3] + down[3]) / 2e-4
         others = [np.vdot(stretch, self._distance), np.exp(theta[6]) * np.trace(g), shift]
         return np.r_[
-            scales * [np.vdot(g, part) for part in self._parts], others, weights * relevance
+            scales * sizes, others, weights * relevance
         ]
 
     def _between(self, a: Floats, b: Floats) -> Floats:

@@ -1,0 +1,140 @@
+"""Do verdicts and intervals mean what they say? By simulation.
+
+python benchmarks/calibration.py verdict|effects|tune|folds|proposal [STUDIES]
+"""
+
+import os
+import sys
+import time
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_friedman1
+
+import rsmtune as rt
+from rsmtune.search.verdict import confirmed
+
+QUIET = {"progress": False}
+
+
+def cube(factors):
+    return {f"x{j}": rt.Real(-1, 1) for j in range(factors)}
+
+
+def verdict(studies):
+    """The share of `improved` on pure noise, and with an optimum three deviations better."""
+    for gain in (0, 3):
+        for factors, budget in ((2, 20), (2, 40), (4, 40)):
+            improved = 0
+            for seed in range(studies):
+                rng = np.random.default_rng(seed)
+                best = rng.uniform(0.3, 0.8, factors) * rng.choice([-1, 1], factors)
+                study = rt.Study(cube(factors), budget=budget, seed=seed)
+                while trials := study.ask():
+                    x = np.array([list(trial.settings.values()) for trial in trials])
+                    truth = gain * ((x - best) ** 2).sum(axis=1) / (best @ best)
+                    study.tell(trials, truth + rng.normal(size=len(x)))
+                search = study.search
+                found = confirmed(search.runs, search.candidate, search.space.default)[1]
+                improved += found.verdict(1.0) == "improved"
+            print(
+                f"gain {gain}, {factors} factors, {budget} runs: {improved / studies:.1%}",
+                flush=True,
+            )
+
+
+SHAPES = {
+    "quadratic": lambda u: u[0] ** 2 + 0.6 * u[1] ** 2 + 0.7 * u[0] * u[1] + 0.3 * u[2] ** 2,
+    "steep wall": lambda u: np.exp(1.5 * u[0]) - 1.5 * u[0] + 0.5 * (u[0] + u[1]) ** 2 + 0.2 * u[2],
+    "narrow well": lambda u: -2 * np.exp(-(u[0] ** 2) - 2 * u[1] ** 2) + 0.3 * abs(u[2]),
+    "pure noise": lambda _: 0.0,
+}
+
+
+def effects(studies):
+    """How often the default strategy's intervals hold the true effects, after 40 runs."""
+    for name, shape in SHAPES.items():
+        covered, clear = [], []
+        for seed in range(studies):
+            rng, space = np.random.default_rng(seed), cube(4)
+            centre, noise = rng.uniform(-0.7, 0.7, 4), (0.03, 0.3)[seed % 2]
+
+            def truth(settings, centre=centre, shape=shape):
+                return shape(np.array([settings.get(f"x{j}", 0.0) for j in range(4)]) - centre)
+
+            def objective(settings, rng=rng, noise=noise, truth=truth):
+                return truth(settings) + noise * rng.normal()
+
+            table = rt.minimize(objective, space, seed=seed, **QUIET).effects
+            true = []
+            for names in table.term.str.split(":"):
+                corners = rt.factorial(names)
+                losses = [truth(corner) for corner in corners.to_dict("records")]
+                true.append(2 * np.mean(corners.prod(axis=1) * losses))
+            covered.append((table.conf_low <= true) & (true <= table.conf_high))
+            clear += list((table.conf_low * table.conf_high > 0)[np.abs(true) > 1])
+        print(
+            f"{name}: each {np.mean(covered):.1%}, all ten at once {np.all(covered, axis=1).mean():.1%}; "
+            f"effects above 1 shown to be real {np.mean(clear or np.nan):.0%}",
+            flush=True,
+        )
+
+
+def tune(studies):
+    """The share of `improved` when claims have nothing to do with the features."""
+    verdicts = []
+    for seed in range(studies):
+        table = rt.simulate_portfolio(4000, seed=seed).drop(columns="TrueFrequency")
+        table["ClaimNb"] = np.random.default_rng(seed).poisson(0.15 * table.Exposure)
+        arguments = {"model": "lightgbm", "budget": 16, "folds": 1, "workers": 1, "seed": seed}
+        verdicts.append(
+            rt.tune(table, "ClaimNb", exposure="Exposure", **arguments, **QUIET).verdict
+        )
+    print(pd.Series(verdicts).value_counts().to_dict())
+
+
+def folds(studies):
+    """Coverage of `factorial_cv`'s intervals; the truth is the mean effect over all samples."""
+    grid = {"iterations": [30, 60], "depth": [2, 4], "l2_leaf_reg": [2, 5]}
+    params, tables = {"learning_rate": 0.2, "border_count": 32}, []
+    for seed in range(studies):
+        x, y = make_friedman1(375, 6, noise=2, random_state=seed)
+        table = pd.DataFrame(x).assign(y=y)
+        tables.append(
+            rt.factorial_cv(
+                table, "y", grid, params=params, family="gaussian", seed=seed, workers=1, **QUIET
+            ).effects
+        )
+    truth = np.mean([table.estimate for table in tables], axis=0)
+    for kind in ("conf", "unadjusted"):
+        covered = [(t[f"{kind}_low"] <= truth) & (truth <= t[f"{kind}_high"]) for t in tables]
+        print(
+            f"{kind}: each {np.mean(covered):.1%}, all seven at once {np.all(covered, axis=1).mean():.1%}"
+        )
+
+
+def proposal(batches):
+    """Seconds to propose a batch of four from 200 runs on, with ten factors."""
+    rng, seconds = np.random.default_rng(0), []
+    study = rt.Study(cube(10), budget=1000, options={"batch_size": 4})
+    while len(seconds) < batches:
+        began = time.perf_counter()
+        trials = study.ask()
+        seconds += [time.perf_counter() - began] * (trials[0].number > 200)
+        x = np.array([list(trial.settings.values()) for trial in trials])
+        study.tell(trials, np.abs(x - 0.3).sum(axis=1) + 0.1 * rng.normal(size=len(x)))
+    print(f"median {np.median(seconds):.2f} s, longest {max(seconds):.2f} s")
+
+
+if __name__ == "__main__":
+    checks = {
+        "verdict": (verdict, 200),
+        "effects": (effects, 50),
+        "tune": (tune, 60),
+        "folds": (folds, 200),
+        "proposal": (proposal, 5),
+    }
+    check, default = checks[sys.argv[1]]
+    check(int(sys.argv[2]) if len(sys.argv) > 2 else default)

@@ -1,0 +1,22 @@
+import re
+import tomllib
+
+from support import ROOT, python
+
+from rsmtune.doe.factors import Space
+from rsmtune.study.study_file import StudyFile
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_python_page_runs_as_a_script_without_a_main_guard(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "page.py").write_text("\n".join(blocks("docs/python.md", "python")))
+    assert python("page.py").count("Verdict:") == 1
+
+
+def test_the_study_file_example_is_valid():
+    (text,) = blocks("docs/files.md", "toml")
+    assert len(Space(StudyFile(**tomllib.loads(text)).space)) == 4
