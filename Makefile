@@ -1,0 +1,68 @@
+# Environments live outside the checkout, where R's build cannot pick them up.
+ENVS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rsmtune/envs
+PYTHON ?= python3
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
+export RSMTUNE_DATA ?= $(abspath $(wildcard ../shared/data))
+
+R_PACKAGES = r-base=4.5 r-reticulate r-tidymodels r-catboost r-testthat r-lintr r-roxygen2 \
+	r-mass r-remotes r-plotly r-knitr r-rmarkdown r-jsonlite pandoc
+# An environment is named after what it holds, so a change of needs makes a new one.
+STAMP := $(firstword $(shell (cat pyproject.toml constraints.txt; echo $(R_PACKAGES)) | cksum))
+DEMO = $(ENVS)/demo-$(STAMP)
+FULL = $(ENVS)/full-$(STAMP)
+RSM = $(ENVS)/rsm
+IN_FULL = PATH="$(FULL)/bin:$$PATH" PYTHONPATH="$(CURDIR)/python" \
+	RETICULATE_PYTHON="$(FULL)/bin/python" LC_ALL=C.UTF-8
+NO_CONDA = R comes from conda-forge. Install micromamba (https://mamba.readthedocs.io), mamba or \
+	conda, and run this again
+CREATE = $(or $(CONDA),$(error $(NO_CONDA))) create -y -q --override-channels -c conda-forge -p
+
+# Installs the dependencies alone: the code itself always runs from this checkout.
+define install
+$(1)/bin/python -m pip install -q -c constraints.txt ".$(2)"
+$(1)/bin/python -m pip uninstall -q -y rsmtune
+rm -rf build python/rsmtune.egg-info
+touch $(1)/ready
+endef
+
+.PHONY: demo test lint test-python test-r man reference shell
+
+demo: $(DEMO)/ready
+	PYTHONPATH="$(CURDIR)/python" $(DEMO)/bin/python -m rsmtune demo
+
+test: lint test-python test-r
+
+lint: $(FULL)/ready
+	$(IN_FULL) sh -ec 'ruff check .; ruff format --check .; mypy; lint-imports'
+
+test-python: $(FULL)/ready
+	$(IN_FULL) pytest -q -n 2 --dist loadfile
+
+test-r: $(FULL)/ready
+	$(IN_FULL) sh .ci/check-r
+
+man: $(FULL)/ready
+	./configure
+	$(IN_FULL) Rscript -e 'roxygen2::roxygenise(load_code = "source")'
+
+reference: $(FULL)/ready $(RSM)/ready
+	$(RSM)/bin/Rscript shared-tests/scripts/rsm.R
+	$(IN_FULL) Rscript shared-tests/scripts/models.R
+
+shell: $(FULL)/ready
+	$(IN_FULL) $${SHELL:-sh}
+
+$(DEMO)/ready:
+	$(PYTHON) -m venv --clear $(DEMO)
+	$(call install,$(DEMO))
+
+$(FULL)/ready:
+	rm -rf $(FULL)
+	$(CREATE) $(FULL) python=3.12 pip rpy2 $(R_PACKAGES)
+	$(call install,$(FULL),[dev])
+
+# rsm is built only for an older R.
+$(RSM)/ready:
+	rm -rf $(RSM)
+	$(CREATE) $(RSM) r-base=4.3 r-rsm r-jsonlite
+	touch $@
