@@ -1,10 +1,9 @@
 import re
 import tomllib
 
-from support import ROOT, python
-
 from rsmtune.doe.factors import Space
 from rsmtune.study.study_file import StudyFile
+from support import ROOT, python
 
 
 def blocks(page, language):

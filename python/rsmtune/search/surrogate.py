@@ -175,9 +175,7 @@ class Surrogate:
         up, down = self.data.warp(theta[7] + 1e-4), self.data.warp(theta[7] - 1e-4)
         shift = (self._alpha @ (up[0] - down[0]) - up[3] + down[3]) / 2e-4
         others = [np.vdot(stretch, self._distance), np.exp(theta[6]) * np.trace(g), shift]
-        return np.r_[
-            scales * sizes, others, weights * relevance
-        ]
+        return np.r_[scales * sizes, others, weights * relevance]
 
     def _between(self, a: Floats, b: Floats) -> Floats:
         return _covariance(_parts(_Pairs.of(self.data.space, a, b), self.theta)[0], self.theta)
