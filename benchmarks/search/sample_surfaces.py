@@ -19,7 +19,8 @@ from sklearn.datasets import load_diabetes
 
 import rsmtune as rt
 from problems import REAL, SURFACES
-from rsmtune.data.roles import Roles, assemble
+from rsmtune.data.portfolio import assemble
+from rsmtune.data.roles import Roles
 from rsmtune.data.splits import holdout
 from rsmtune.doe.factors import Space
 from rsmtune.models.catalogue import find_learner, with_base

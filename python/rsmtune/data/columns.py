@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 MISSING_LEVEL = "(missing)"
+_YEAR_LAST = r"^(\d\d?)[./-](\d\d?)[./-](\d{4})((?: [\d:]+)?)$"
+_DATE = rf"\d{{4}}[/-]\d\d[/-]\d\d(?:[ T][\d:.]+Z?)?|{_YEAR_LAST}"
+_ISO: dict[str, Any] = {"utc": True, "format": "ISO8601"}
 _TRUE, _FALSE = ("true", "1", "yes", "t", "y"), ("false", "0", "no", "f", "n")
 
 
@@ -51,21 +55,43 @@ def refuse_rows(bad: Flags, column: pd.Series, rule: str) -> None:
         )
 
 
+def _written_as(column: pd.Series, pattern: str) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(column.cat.categories)
+    if pd.api.types.infer_dtype(column) != "string":
+        return False
+    text = column.dropna()
+    return bool(len(text) and all(t.str.fullmatch(pattern).all() for t in (text[:9], text)))
+
+
 def is_date(column: pd.Series) -> bool:
-    """Whether a column holds dates, as values or as ISO text."""
+    """Whether a column holds dates, as values or as text."""
     kind = pd.api.types.infer_dtype(column)
-    if kind == "string":
-        text = column.dropna()
-        pattern = r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+Z?)?"
-        return bool(len(text) and all(t.str.fullmatch(pattern).all() for t in (text[:9], text)))
-    return kind in ("datetime64", "datetime", "date")
+    return kind in ("datetime64", "datetime", "date") or _written_as(column, _DATE)
+
+
+def _moments(column: pd.Series) -> pd.Series:
+    """Dates with the year last have the day first if dotted; others must show their order."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    if not _written_as(column, _YEAR_LAST):
+        return pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
+    day_first, month_first = (
+        pd.to_datetime(column.str.replace(_YEAR_LAST, order, regex=True), errors="coerce", **_ISO)
+        for order in (r"\3-\2-\1\4", r"\3-\1-\2\4")
+    )
+    if column.str.contains(".", regex=False).any() or day_first.count() > month_first.count():
+        return day_first
+    if day_first.count() == month_first.count():
+        rule = "holds dates that could have the day or the month first; write them as 2024-12-31"
+        refuse_rows(((day_first - month_first).abs() > pd.Timedelta(0)).to_numpy(), column, rule)
+    return month_first
 
 
 def as_numbers(column: pd.Series) -> Floats:
     """Read a column as floats, dates as days since 1970; missing values become NaN."""
     if is_date(column):
-        moments = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
-        numbers = (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+        numbers = (_moments(column) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
     elif pd.api.types.is_numeric_dtype(column):
         numbers = column
     else:

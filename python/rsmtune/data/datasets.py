@@ -14,9 +14,10 @@ from rsmtune.errors import InputError, SetupError
 
 Edition = Literal["2017", "current"]
 Installed = Callable[[str], pd.DataFrame | None]
-MIRROR = "https://raw.githubusercontent.com/dutangc/CASdatasets"
-_2017 = "9aa07b9d7f07c6d877674decc95503bf1f0fd8c5/pkg/data"
-_CURRENT = "dbac69aca3dc8dc872a744e20b94c60c06cbd440/data"
+MIRROR = "https://raw.githubusercontent.com"
+_2017 = "dutangc/CASdatasets/9aa07b9d7f07c6d877674decc95503bf1f0fd8c5/pkg/data"
+_CURRENT = "dutangc/CASdatasets/dbac69aca3dc8dc872a744e20b94c60c06cbd440/data"
+_ASSESSOR = "jhlee1408/assessor/f25a700a6091379ba1bcb72df1cda2553bb4b75e/data"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,16 @@ RELEASES = {
             26_444, _CURRENT, "78e6e5016ae046603b37e88ff8ad8ca327f5d59f827c1f75d140388de09b14b3"
         ),
     },
+    "ausprivauto0405": {
+        "current": Release(
+            67_856, _CURRENT, "c8aeabd0b75e16a2b9a7452cfb3e8e2b3ec36a27171d35c2862bc8278777461c"
+        ),
+    },
+    "LGPIF": {
+        "current": Release(
+            5677, _ASSESSOR, "6264458e488c90b037942654354a8cae69ef193973264264a4b86bf9063f9ebb"
+        ),
+    },
 }
 
 
@@ -54,7 +65,7 @@ def load(
     folder: str | Path | None = None,
     installed: Installed | None = None,
 ) -> pd.DataFrame:
-    """Load a data set of CASdatasets (Dutang and Charpentier) by name.
+    """Load a public data set by name.
 
     The sources are tried in order: the folder ``RSMTUNE_DATA`` and its subfolders, an installed
     CASdatasets through rpy2, and a pinned, checksummed download. The source and edition are
@@ -63,7 +74,8 @@ def load(
     Parameters
     ----------
     name
-        ``"freMTPL2freq"`` or ``"freMTPL2sev"``.
+        ``"freMTPL2freq"``, ``"freMTPL2sev"``, ``"ausprivauto0405"``, ``"LGPIF"``, or any data
+        set of an installed CASdatasets (Dutang and Charpentier).
     cleaned
         Give the 678,007 policies of Wüthrich and Merz, from the 2017 edition: claims recounted
         from freMTPL2sev, policies with more than five deleted, exposure capped at one year.
@@ -75,15 +87,19 @@ def load(
     installed
         A reader of the installed package in place of rpy2, for use from R itself.
     """
-    if name not in RELEASES:
-        raise InputError(f"Unknown data set {name!r}; the names are {', '.join(RELEASES)}.")
     if edition not in (None, "2017", "current"):
         raise InputError(f"`edition` must be '2017' or 'current', not {edition!r}.")
     if cleaned and (name != "freMTPL2freq" or edition == "current"):
         raise InputError("`cleaned` applies only to the 2017 edition of freMTPL2freq.")
-    wanted: list[str] = ["2017"] if cleaned else [edition] if edition else ["2017", "current"]
+    editions = list(RELEASES.get(name, ["current"]))
+    if edition not in (None, *editions):
+        raise InputError(f"{name} has no {edition} edition.")
+    wanted: list[str] = ["2017"] if cleaned else [edition] if edition else editions
     folder = os.environ.get("RSMTUNE_DATA") if folder is None else folder
-    table, source, found = _find(name, wanted, folder, installed)
+    if name in RELEASES:
+        table, source, found = _find(name, wanted, folder, installed)
+    else:
+        table, source, found = _unlisted(name, installed), "the installed CASdatasets", "current"
     if cleaned:
         table = clean_frequency(table, _find("freMTPL2sev", wanted, folder, installed)[0])
     table.attrs = {"source": source, "edition": found}
@@ -97,6 +113,17 @@ def clean_frequency(policies: pd.DataFrame, claims: pd.DataFrame) -> pd.DataFram
     counts = policies["IDpol"].map(claims["IDpol"].value_counts()).fillna(0).astype("int64")
     policies = policies.assign(ClaimNb=counts, Exposure=policies["Exposure"].clip(upper=1.0))
     return policies[counts <= 5].reset_index(drop=True)
+
+
+def _unlisted(name: str, installed: Installed | None) -> pd.DataFrame:
+    unknown = f"Unknown data set {name!r}: it is none of {', '.join(RELEASES)}, and"
+    try:
+        table = installed(name) if installed else read_r_package(name, "CASdatasets")
+    except SetupError as error:
+        raise InputError(f"{unknown} {error}.") from error
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"{unknown} no installed CASdatasets holds such a table.")
+    return _tidy(table)
 
 
 def _find(
@@ -155,10 +182,13 @@ def download(name: str, edition: str) -> Path:
 def _tidy(table: pd.DataFrame) -> pd.DataFrame:
     """Give every source and edition the same column types."""
     # The current edition stores IDpol as a factor, one of whose labels is "1e+05".
-    table = table.assign(IDpol=table["IDpol"].astype(object).astype(float))
+    if "IDpol" in table:
+        table = table.assign(IDpol=table["IDpol"].astype(object).astype(float))
     for name, column in table.items():
+        if pd.api.types.is_datetime64_any_dtype(column):
+            continue
         if not pd.api.types.is_numeric_dtype(column):
-            table[name] = column.astype(str).astype("category")
+            table[name] = column.astype(str).where(column.notna()).astype("category")
         elif (column % 1 == 0).all():
             table[name] = column.astype("int64")
     return table

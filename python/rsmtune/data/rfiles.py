@@ -47,7 +47,7 @@ _FETCH = """function(name, package) {
   suppressWarnings(utils::data(list = name, package = package, envir = store))
   if (!is.data.frame(store[[name]])) return(NULL)
   lapply(store[[name]], function(x) {
-    if (is.character(x)) x <- factor(x)
+    if (is.character(x) || inherits(x, c("Date", "POSIXt"))) x <- factor(as.character(x))
     list(as.double(x), as.character(levels(x)))
   })
 }"""

@@ -1,32 +1,79 @@
 """What a model learned about its columns, replayed on any later table."""
 
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from rsmtune.data.columns import Floats, as_labels, as_numbers, find_column
+from rsmtune.data.bands import band_of, band_starts
+from rsmtune.data.columns import Floats, Ints, as_labels, as_numbers, find_column
 
 UNSEEN = -1.0
 _NEUTRAL_DRAWS = 32
+_BANDS = 10
 
 
 @dataclass(frozen=True)
 class Column:
-    """One feature. A categorical one has levels and their shares of the exposure."""
+    """One feature, with the exposure's share in each of its levels or, if numeric, its bands."""
 
     name: str
     levels: tuple[str, ...] | None = None
     shares: tuple[float, ...] = ()
     median: float = 0.0
     has_missing: bool = False
+    starts: tuple[float, ...] = ()
+    span: tuple[float, ...] = ()  # the least and the greatest value
 
-    def typical_codes(self, seed: int) -> Floats:
-        """Level codes in proportion to their shares: their mean effect is the neutral one."""
-        points = (np.arange(_NEUTRAL_DRAWS) + 0.5) / _NEUTRAL_DRAWS
+    @classmethod
+    def learn(cls, name: str, column: pd.Series, volume: Floats) -> Self:
+        """Describe a column of floats or categories."""
+        if column.dtype == "category":
+            totals = np.bincount(column.cat.codes, volume)
+            seen = np.flatnonzero(totals)
+            shares = totals[seen] / totals.sum()
+            return cls(name, tuple(column.cat.categories[seen]), tuple(shares.tolist()))
+        values = column.to_numpy()
+        missing = np.isnan(values)
+        present = np.zeros(1) if missing.all() else values[~missing]
+        starts = band_starts(present, _BANDS).tolist()
+        shares = np.bincount(band_of(values, starts), volume, len(starts) + 1) / volume.sum()
+        return cls(
+            name,
+            shares=tuple(shares.tolist()),
+            median=float(np.median(present)),
+            has_missing=bool(missing.any()),
+            starts=tuple(starts),
+            span=(float(present.min()), float(present.max())),
+        )
+
+    def typical_codes(self, seed: int, count: int = _NEUTRAL_DRAWS) -> Floats:
+        """Levels or bands in proportion to their shares: their mean effect is the neutral one."""
+        points = (np.arange(count) + 0.5) / count
         codes = np.searchsorted(np.cumsum(self.shares), points).astype(float)
         return np.random.default_rng(seed).permutation(codes)
+
+    def codes(self, values: pd.Series) -> Ints:
+        """Each value's level, also where a file has changed its letter case or its zeros."""
+        labels, levels = as_labels(values), self.levels or ()
+        codes = pd.Index(levels).get_indexer(labels.categories)
+        if (codes == UNSEEN).any():
+            keys = [_loosely(level) for level in levels]
+            counts = Counter(keys)
+            known = {key: code for code, key in enumerate(keys) if counts[key] == 1}
+            for i in np.flatnonzero(codes == UNSEEN):
+                codes[i] = known.get(_loosely(labels.categories[i]), UNSEEN)
+        return codes[labels.codes]
+
+
+def _loosely(level: str) -> str | float:
+    with suppress(ValueError):
+        if len(level) < 16:
+            return float(level)
+    return level.casefold()
 
 
 @dataclass(frozen=True)
@@ -37,27 +84,17 @@ class Schema:
 
     @classmethod
     def learn(cls, features: pd.DataFrame, volume: Floats) -> Self:
-        """Record the levels and medians of the training rows."""
-        columns = []
-        for name, values in features.items():
-            if values.dtype == "category":
-                totals = np.bincount(values.cat.codes, volume)
-                seen = np.flatnonzero(totals)
-                shares = tuple((totals[seen] / totals.sum()).tolist())
-                columns.append(Column(str(name), tuple(values.cat.categories[seen]), shares))
-            else:
-                median = float(values.median()) if values.notna().any() else 0.0
-                columns.append(Column(str(name), None, (), median, bool(values.isna().any())))
-        return cls(tuple(columns))
+        """Record the levels, bands and medians of the training rows."""
+        return cls(tuple(Column.learn(str(n), values, volume) for n, values in features.items()))
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        columns = []
-        for each in stored["columns"]:
-            levels = None if each["levels"] is None else tuple(each["levels"])
-            columns.append(Column(**each | {"levels": levels, "shares": tuple(each["shares"])}))
-        return cls(tuple(columns))
+        columns: list[dict[str, Any]] = [
+            {key: tuple(v) if isinstance(v, list) else v for key, v in each.items()}
+            for each in stored["columns"]
+        ]
+        return cls(tuple(Column(**each) for each in columns))
 
     @property
     def names(self) -> list[str]:
@@ -80,8 +117,7 @@ class Schema:
         for j, column in enumerate(self.columns):
             values = table[find_column(table, column.name, "a feature of the model")]
             if column.levels is not None:
-                labels = as_labels(values)
-                x[:, j] = pd.Index(column.levels).get_indexer(labels.categories)[labels.codes]
+                x[:, j] = column.codes(values)
                 new, what = x[:, j] == UNSEEN, "a level not met in training"
             else:
                 x[:, j] = as_numbers(values)
@@ -93,3 +129,11 @@ class Schema:
                     "and get that column's neutral value."
                 )
         return x, notes
+
+    def outside(self, x: Floats) -> dict[str, int]:
+        """For each numeric column, how many encoded rows lie outside its training range."""
+        return {
+            column.name: int(((values < column.span[0]) | (values > column.span[1])).sum())
+            for column, values in zip(self.columns, x.T, strict=True)
+            if column.span
+        }

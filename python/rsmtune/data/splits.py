@@ -3,7 +3,7 @@
 import numpy as np
 
 from rsmtune.data.columns import Flags, Floats, Ints
-from rsmtune.data.roles import Portfolio
+from rsmtune.data.portfolio import Portfolio
 from rsmtune.errors import InputError
 
 Split = tuple[Ints, Ints]

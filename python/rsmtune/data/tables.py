@@ -1,49 +1,85 @@
 """Reading a user's table, and writing the product's own."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
 from rsmtune.data.delimited import read_delimited
 from rsmtune.data.rfiles import read_r_file
+from rsmtune.data.workbooks import read_workbook
 from rsmtune.errors import InputError
+
+MAX_TEXT_BYTES = 2 * 1024**3
+_TEXT, _WORKBOOKS = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods")
+_R, _SAS = (".rda", ".rdata", ".rds"), (".sas7bdat", ".xpt")
+ENDINGS = (*_TEXT, *_WORKBOOKS, ".parquet", ".arff", *_R, *_SAS)
 
 
 def read_table(
-    path: str | Path, *, encoding: str = "utf-8", decimal: str | None = None
+    path: str | Path,
+    *,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Parquet, ``.rda`` or ``.rds`` file.
+    """Read a CSV, TSV, Excel, Parquet, ARFF, R or SAS file.
 
-    In a text file the separator is found, a title and empty rows are skipped, codes keep their
-    leading zeros, and ``NA`` is missing only in a column of numbers.
+    In a text file or a worksheet, a title, empty rows and a total are skipped, codes keep
+    their leading zeros, and ``NA`` is missing only in a column of numbers.
 
     Parameters
     ----------
     path
         The file. Its ending names the format.
     encoding
-        The encoding of a text file.
+        Of a text file that is none of UTF-8, UTF-16 with its mark, and Windows-1252.
     decimal
         ``"."`` or ``","``. Needed only where the numbers leave it open.
+    sheet
+        The worksheet, where several hold tables.
     """
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}.")
     if decimal not in (None, ".", ","):
         raise InputError(f"`decimal` must be '.' or ',', not {decimal!r}.")
-    suffix = path.suffix.lower()
-    if suffix in (".csv", ".tsv", ".txt"):
+    suffix, size = path.suffix.lower(), path.stat().st_size
+    if suffix not in ENDINGS:
+        raise InputError(f"Cannot read {path.name}: the formats are {', '.join(ENDINGS)}.")
+    if suffix in (*_TEXT, ".arff") and size > MAX_TEXT_BYTES:
+        raise InputError(f"{path.name} has {size:,} bytes; the limit for text is 2 GiB. Use Parquet.")
+    if suffix in _TEXT:
         return read_delimited(path, encoding, decimal)
-    if suffix in (".rda", ".rdata", ".rds"):
+    if suffix in _WORKBOOKS:
+        return read_workbook(path, sheet, decimal)
+    if suffix in _R:
         return read_r_file(path)
-    if suffix == ".parquet":
-        try:
+    try:
+        if suffix == ".parquet":
             return pd.read_parquet(path)
-        except (ValueError, OSError) as error:
-            raise InputError(f"{path.name} is not a readable Parquet file: {error}") from error
-    raise InputError(
-        f"Cannot read {path.name}: the formats are .csv, .tsv, .txt, .parquet, .rda and .rds."
-    )
+        return _read_arff(path, encoding) if suffix == ".arff" else _read_sas(path, encoding)
+    except Exception as error:  # Each library has errors of its own for a damaged file.
+        raise InputError(f"{path.name} is not a readable {suffix} file: {error}") from error
+
+
+def _read_arff(path: Path, encoding: str | None) -> pd.DataFrame:
+    import arff
+
+    stored = arff.loads(path.read_text(encoding or "utf-8-sig"))
+    kinds = dict(stored["attributes"])
+    types = {
+        name: "category" if isinstance(kind, list) else object if kind == "STRING" else float
+        for name, kind in kinds.items()
+    }
+    return pd.DataFrame(stored["data"], columns=list(kinds)).astype(types)
+
+
+def _read_sas(path: Path, encoding: str | None) -> pd.DataFrame:
+    import pyreadstat
+
+    read = pyreadstat.read_xport if path.suffix.lower() == ".xpt" else pyreadstat.read_sas7bdat
+    return read(str(path), encoding=encoding)[0]
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
@@ -56,5 +92,5 @@ def write_csv(table: pd.DataFrame, path: str | Path) -> None:
 
 def _as_text(cell: object) -> object:
     if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return "'" + cell
+        return cell if re.fullmatch(r"-[\d.]+", cell) else "'" + cell
     return cell

@@ -1,11 +1,13 @@
 """What CatBoost and LightGBM share: the problem handed to them, and honest early stopping."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from loky import cpu_count
 
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.models.protocol import (
@@ -51,7 +53,6 @@ class Boosting(Learner):
     """Boosted trees. The first trees of a long fit are the shorter fit."""
 
     length: ClassVar[str]
-    honours_monotone = True
     #: Numeric settings: least value, greatest value, and whether whole.
     ranges: ClassVar[Mapping[str, tuple[float, float, bool]]]
     #: Settings that take one of a few values.
@@ -125,6 +126,6 @@ class Boosting(Learner):
         """A scorer of a model's first trees."""
 
 
-def monotone_signs(training: Training) -> list[int]:
-    """The required direction of each feature: 1, -1, or 0 for none."""
-    return [training.monotone.get(name, 0) for name in training.schema.names]
+def scoring_threads(x: Floats) -> int:
+    """All cores for many rows, except in a worker. Scores are the same either way."""
+    return int(os.environ.get("OMP_NUM_THREADS") or cpu_count()) if len(x) > 50_000 else 1

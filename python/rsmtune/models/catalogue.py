@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rsmtune.data.roles import Portfolio
+from rsmtune.data.portfolio import Portfolio
 from rsmtune.errors import InputError
 from rsmtune.models.cann.learner import CANNLearner
 from rsmtune.models.catboost import CatBoostLearner
 from rsmtune.models.families import Family
+from rsmtune.models.forest import ForestLearner
 from rsmtune.models.glm import GLMLearner
 from rsmtune.models.lightgbm import LightGBMLearner
 from rsmtune.models.protocol import Learner, Scorer, Task, Training
@@ -17,6 +18,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "cann": CANNLearner,
     "catboost": CatBoostLearner,
     "lightgbm": LightGBMLearner,
+    "forest": ForestLearner,
     "glm": GLMLearner,
 }
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from rsmtune.data.columns import Floats
 from rsmtune.errors import InputError, SetupError
-from rsmtune.models.boosting import Boosting, Problem, monotone_signs
+from rsmtune.models.boosting import Boosting, Problem, scoring_threads
 from rsmtune.models.glm import fit_glm
 from rsmtune.models.protocol import Scorer, Settings, Task, Training
 
@@ -37,12 +37,18 @@ class CatBoostTrees(Scorer):
     length: int
 
     def score(self, x: Floats) -> Floats:
-        pool = _pool(x, self.categorical, thread_count=1)
-        raw = self.model.predict(pool, "RawFormulaVal", ntree_end=self.length, thread_count=1)
+        threads = scoring_threads(x)
+        pool = _pool(x, self.categorical, thread_count=threads)
+        raw = self.model.predict(pool, "RawFormulaVal", 0, self.length, thread_count=threads)
         return np.asarray(raw)
 
     def save(self, stem: Path) -> None:
-        self.model.save_model(str(stem.with_suffix(".cbm")))
+        from catboost import CatBoostError
+
+        try:
+            self.model.save_model(str(stem.with_suffix(".cbm")))
+        except CatBoostError as error:
+            raise OSError(str(error)) from error
         stored = {"categorical": self.categorical, "length": self.length}
         stem.with_suffix(".json").write_text(json.dumps(stored))
 
@@ -176,7 +182,7 @@ class CatBoostLearner(Boosting):
         params = {**params, "loss_function": loss, "thread_count": 1, "allow_writing_files": False}
         if training.monotone:
             # By default constraints turn on a shrinkage that rescales the earlier trees.
-            params.update(monotone_constraints=monotone_signs(training), model_shrink_rate=0)
+            params.update(monotone_constraints=training.signs, model_shrink_rate=0)
         model = CatBoost({**params, "logging_level": "Silent"})
         if stopping is None:
             return model.fit(pool(fitting), metric_period=params["iterations"]), []

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from itertools import accumulate, pairwise, product
 from math import prod
 from typing import Literal
 
@@ -12,12 +12,12 @@ from scipy import sparse
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.schema import Schema
 from rsmtune.errors import InputError
-from rsmtune.models.binning import knots
+from rsmtune.data.bands import knots
 from rsmtune.models.formula import Tree, evaluate, parse_formula
 
 MAX_COEFFICIENTS = 5000
 # The automatic recipe gives the commonest levels a coefficient and pools the rest.
-_MAX_AUTOMATIC_LEVELS = 300
+_MAX_AUTOMATIC_LEVELS, _MAX_AUTOMATIC_COEFFICIENTS = 300, 1500
 # For each row, the columns that it touches and its values in them.
 Entries = tuple[Ints, Floats]
 
@@ -32,12 +32,16 @@ class Basis:
     names: list[str]
     drops_first: bool = False
 
-    def entries(self, x: Floats, schema: Schema) -> Entries:
-        """This factor's part of each row."""
+    def values(self, x: Floats, schema: Schema) -> Floats:
+        """This factor's value in each row."""
         values = np.broadcast_to(evaluate(self.tree, x, schema), len(x)).astype(float)
         if not np.isfinite(values).all():
-            rows = (~np.isfinite(values)).sum()
-            raise InputError(f"The GLM term {self.names[0]} is not finite in {rows:,} rows.")
+            raise InputError(f"The GLM term {self.names[0]} is not finite in some rows.")
+        return values
+
+    def entries(self, x: Floats, schema: Schema) -> Entries:
+        """This factor's part of each row."""
+        values = self.values(x, schema)
         if self.kind == "linear":
             return np.zeros((len(x), 1), dtype=np.int64), values[:, None]
         points = np.array(self.points)
@@ -74,13 +78,19 @@ def formula_terms(formula: str, x: Floats, schema: Schema, pieces: int) -> list[
 
 def automatic_terms(x: Floats, schema: Schema, pieces: int) -> list[Term]:
     """A linear spline for each number and a coefficient for each level, all to be penalised."""
-    terms = []
+    terms, most = [], _MAX_AUTOMATIC_LEVELS
+
+    def count() -> int:
+        return sum(min(len(c.levels), most) if c.levels else pieces + 1 for c in schema.columns)
+
+    while count() > _MAX_AUTOMATIC_COEFFICIENTS and most > 2:
+        most, pieces = most * 2 // 3, max(pieces * 4 // 5, 1)
     for j, column in enumerate(schema.columns):
         tree: Tree = ["column", j]
         if column.levels is None:
             terms.append([_basis(column.name, ["spline", tree], x, schema, pieces, drop=False)])
         else:
-            kept = np.sort(np.argsort(column.shares, kind="stable")[-_MAX_AUTOMATIC_LEVELS:])
+            kept = np.sort(np.argsort(column.shares, kind="stable")[-most:])
             names = [f"{column.name}[{column.levels[code]}]" for code in kept]
             terms.append([Basis("levels", tree, kept.astype(float).tolist(), names)])
         if column.has_missing:
@@ -127,9 +137,12 @@ def column_names(terms: list[Term]) -> list[str]:
     return ["(Intercept)", *(":".join(parts) for names in crossed for parts in names)]
 
 
-def design_matrix(terms: list[Term], x: Floats, schema: Schema) -> sparse.csr_array:
-    """The design matrix of encoded rows."""
+def spans(terms: list[Term]) -> list[slice]:
+    """Each term's columns in the design, whose first is the intercept."""
+    return [slice(*ends) for ends in pairwise(accumulate(map(width, terms), initial=1))]
 
+
+def _entries(term: Term, x: Floats, schema: Schema) -> Entries:
     def cross(entries: Entries, basis: Basis) -> Entries:
         index, values = basis.entries(x, schema)
         return (
@@ -137,12 +150,27 @@ def design_matrix(terms: list[Term], x: Floats, schema: Schema) -> sparse.csr_ar
             (entries[1][:, :, None] * values[:, None, :]).reshape(len(x), -1),
         )
 
-    indices, data, columns = [np.zeros((len(x), 1), dtype=np.int64)], [np.ones((len(x), 1))], 1
-    for first, *others in terms:
-        index, values = reduce(cross, others, first.entries(x, schema))
-        indices.append(index + columns)
+    return reduce(cross, term[1:], term[0].entries(x, schema))
+
+
+def term_effect(term: Term, beta: Floats, x: Floats, schema: Schema) -> Floats:
+    """What a term with these coefficients adds to each row's score."""
+    if len(term) == 1 and (basis := term[0]).kind == "spline":
+        # Unlike a weighted sum, this is exactly flat between equal coefficients.
+        heights = np.r_[[0.0] * basis.drops_first, beta]
+        return np.interp(basis.values(x, schema), basis.points, heights)
+    index, values = _entries(term, x, schema)
+    return (beta[index] * values).sum(axis=1)
+
+
+def design_matrix(terms: list[Term], x: Floats, schema: Schema) -> sparse.csr_array:
+    """The design matrix of encoded rows."""
+    indices, data = [np.zeros((len(x), 1), dtype=np.int64)], [np.ones((len(x), 1))]
+    for term, span in zip(terms, spans(terms), strict=True):
+        index, values = _entries(term, x, schema)
+        indices.append(index + span.start)
         data.append(values)
-        columns += width([first, *others])
-    flat = np.hstack(indices)
-    starts = np.arange(len(x) + 1) * flat.shape[1]
-    return sparse.csr_array((np.hstack(data).ravel(), flat.ravel(), starts), (len(x), columns))
+    flat = np.hstack(indices, dtype=np.int32, casting="unsafe")
+    starts = np.arange(len(x) + 1, dtype=np.int32) * np.int32(flat.shape[1])
+    shape = len(x), 1 + sum(map(width, terms))
+    return sparse.csr_array((np.hstack(data).ravel(), flat.ravel(), starts), shape)

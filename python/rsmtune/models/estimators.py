@@ -11,13 +11,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from rsmtune.data.columns import Floats, as_table
-from rsmtune.data.roles import Portfolio, Roles, assemble
+from rsmtune.data.portfolio import Portfolio, assemble
+from rsmtune.data.roles import Roles
 from rsmtune.errors import InputError
 from rsmtune.models.cann.export import keras_inputs, to_keras
 from rsmtune.models.cann.learner import CANNLearner
 from rsmtune.models.catalogue import describe_task, with_base
 from rsmtune.models.families import Family
-from rsmtune.models.fitted import Model, check_tariff
+from rsmtune.models.fitted import Model, annual_tariff
 from rsmtune.models.glm import GLMLearner, fit_glm
 from rsmtune.models.protocol import Training
 
@@ -56,7 +57,7 @@ class _Estimator(RegressorMixin, BaseEstimator):
         )
         family.check_target(portfolio, table["(y)"])
         if roles.baseline:
-            check_tariff(family, table[roles.baseline])
+            annual_tariff(family, table[roles.baseline])
         self.n_features_in_ = table.shape[1] - 1 - len(named)
         return portfolio, Training.prepare(portfolio, family)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import optimize, special
 
 from rsmtune.data.columns import Floats, Ints, refuse_rows
-from rsmtune.data.roles import Portfolio
+from rsmtune.data.portfolio import Portfolio
 from rsmtune.errors import DivergedError, InputError
 
 FAMILIES = ("poisson", "gamma", "tweedie", "gaussian", "binomial")
@@ -100,6 +100,17 @@ class Family:
             return np.asarray(special.expit(eta))
         with np.errstate(over="ignore"):
             return np.exp(eta) if self.link == "log" else -np.expm1(-np.exp(eta))
+
+    def annual(self, expected: Floats, exposure: Floats) -> Floats:
+        """The rate for one unit of exposure that gives `expected` over `exposure`."""
+        with np.errstate(all="ignore"):
+            if self.link == "cloglog":
+                return -np.expm1(np.log1p(-expected) / exposure)
+            return expected / exposure
+
+    def variance(self, mean: Floats) -> Floats:
+        """The variance function."""
+        return mean * (1 - mean) if self.name == "binomial" else mean**self.power
 
     def to_link(self, mean: Floats) -> Floats:
         """The link."""

@@ -1,32 +1,24 @@
 """A fitted model: scorers, with all that is needed to price a table and to store them."""
 
-import importlib
 import json
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from rsmtune.data.columns import Floats, Ints, as_table, refuse_rows
-from rsmtune.data.roles import read_complete, read_volume
+from rsmtune.data.portfolio import read_complete, read_volume
 from rsmtune.data.schema import UNSEEN, Schema
 from rsmtune.errors import DivergedError, InputError
 from rsmtune.models.families import Family
-from rsmtune.models.protocol import Scorer, Training
+from rsmtune.models.protocol import Scorer, Training, load_scorer
 
 FORMAT = 1
 _BALANCE_SAMPLE = 50_000
-_SCORERS = {
-    "glm": ("glm", "Linear"),
-    "cann": ("cann.network", "Network"),
-    "catboost": ("catboost", "CatBoostTrees"),
-    "lightgbm": ("lightgbm", "LightGBMTrees"),
-    "sklearn": ("sklearn", "Wrapped"),
-}
 
 
 @dataclass(frozen=True)
@@ -34,7 +26,8 @@ class Model:
     """``link(rate) = offset + base + mean of the members + shift``.
 
     The base is a GLM, the tariff in the column `baseline`, or nothing. The shift makes the
-    predicted total equal the actual one on the training rows.
+    predicted total equal the actual one on the training rows. Prices, unlike scores, hold each
+    control at its value in `held`, and carry the `loading` for capped claims.
     """
 
     family: Family
@@ -45,6 +38,9 @@ class Model:
     exposure: str | None = None
     offset: str | None = None
     baseline: str | None = None
+    baseline_is_amount: bool = False
+    loading: float = 1.0
+    held: dict[str, float | str] = field(default_factory=dict)
 
     @classmethod
     def balanced(
@@ -54,11 +50,13 @@ class Model:
         base: Scorer | None = None,
         *,
         quick: bool = False,
+        known: Floats | None = None,
     ) -> Self:
         """Join fitted scorers into a model whose training total is right.
 
         Scoring all training rows can take as long as the fit. A `quick` balance matches the
         null model's total on a sample instead, which is right to a few parts in a thousand.
+        `known` is the members' mean score on the training rows, where the caller has it.
         """
         family, response = training.family, training.response
         model = cls(family, training.schema, tuple(members), base)
@@ -71,15 +69,15 @@ class Model:
             rows = np.random.default_rng(0).choice(len(training.x), _BALANCE_SAMPLE, replace=False)
             null = family.mean(response.offset + family.balance(response))
             response = replace(response, y=null).take(rows)
-        score = np.mean([member.score(training.x[rows]) for member in members], axis=0)
+        score = _mean_score(members, training.x[rows]) if known is None else known
         if training.start is not None:
-            score += training.start[rows]
+            score = score + training.start[rows]
         if not np.isfinite(score).all():
             raise DivergedError("Predictions are not finite.")
         return replace(model, shift=family.balance(response, score))
 
     def _score_known(self, x: Floats) -> Floats:
-        score: Floats = np.mean([member.score(x) for member in self.members], axis=0) + self.shift
+        score = _mean_score(self.members, x) + self.shift
         return score if self.base is None else score + self.base.score(x)
 
     def score(self, x: Floats, tariff: Floats | None = None) -> Floats:
@@ -99,21 +97,46 @@ class Model:
                 score[new] += self._score_known(filled) * count / len(draws)
         return score if tariff is None else score + self.family.to_link(tariff)
 
-    def linear_predictor(self, table: pd.DataFrame) -> Floats:
-        """Each row's rate for one unit of exposure, on the link scale."""
-        table = as_table(table)
+    def encode(self, table: pd.DataFrame) -> tuple[Floats, Floats]:
+        """Rows to price, and what their tariff and offset columns add on the link scale.
+
+        Values that training did not cover are counted in warnings.
+        """
+        table = as_table(table).assign(**self.held)
         x, notes = self.schema.encode(table)
+        outside = [f"{n:,} in {name!r}" for name, n in self.schema.outside(x).items() if n]
+        if outside:
+            notes.append(f"Values outside the training range: {', '.join(outside)}.")
         for note in notes:
-            warnings.warn(note, stacklevel=4)
-        tariff = read_complete(table, self.baseline)
-        if tariff is not None:
-            check_tariff(self.family, pd.Series(tariff, name=self.baseline))
-        offset = read_complete(table, self.offset)
-        return self.score(x, tariff) + (0.0 if offset is None else offset)
+            warnings.warn(note, stacklevel=2)
+        given = np.zeros(len(x))
+        if (tariff := read_complete(table, self.baseline)) is not None:
+            exposure = read_volume(table, self.exposure) if self.baseline_is_amount else None
+            rates = pd.Series(tariff, name=self.baseline)
+            given += self.family.to_link(annual_tariff(self.family, rates, exposure))
+        if (offset := read_complete(table, self.offset)) is not None:
+            given += offset
+        return x, given
+
+    def exposures(self, table: pd.DataFrame, *, rate: bool) -> Floats | None:
+        """The exposures to price; None stands for one unit each."""
+        table = as_table(table)
+        if rate or self.exposure is None:
+            return None
+        if self.exposure.casefold() not in map(str.casefold, table.columns):
+            message = f"The table has no column {self.exposure!r}, so predictions are annual rates."
+            warnings.warn(message, stacklevel=2)
+            return None
+        return read_volume(table, self.exposure)
+
+    def linear_predictor(self, table: pd.DataFrame) -> Floats:
+        """Each row's price for one unit of exposure, on the link scale."""
+        x, given = self.encode(table)
+        return self.score(x) + given + np.log(self.loading)
 
     def predict(self, table: pd.DataFrame, *, rate: bool = False) -> Floats:
         """The expected target for each row's exposure or, with `rate`, for one unit of it."""
-        exposure = None if rate else read_volume(as_table(table), self.exposure)
+        exposure = self.exposures(table, rate=rate)
         return self.family.expected(self.linear_predictor(table), exposure)
 
     def save(self, folder: Path) -> None:
@@ -123,42 +146,44 @@ class Model:
             member.save(folder / f"member-{i}")
         if self.base is not None:
             self.base.save(folder / "base")
-        stored = {
+        stored: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}
+        stored |= {
             "format": FORMAT,
             "family": asdict(self.family),
             "schema": asdict(self.schema),
             "members": [member.kind for member in self.members],
             "base": self.base.kind if self.base else None,
-            **{name: getattr(self, name) for name in ("shift", "exposure", "offset", "baseline")},
         }
         (folder / "model.json").write_text(json.dumps(stored))
 
     @classmethod
     def load(cls, folder: Path, trusted: Sequence[str] = ()) -> Self:
         """Read a model that `save` wrote."""
-
-        def scorer(kind: str, stem: str) -> Scorer:
-            module, name = _SCORERS[kind]
-            reader: type[Scorer] = getattr(
-                importlib.import_module(f"rsmtune.models.{module}"), name
-            )
-            return reader.load(folder / stem, trusted)
-
         stored = json.loads((folder / "model.json").read_text())
         if stored.pop("format") != FORMAT:
             raise InputError(f"The model in {folder} is of a newer format; upgrade rsmtune.")
+        kinds = enumerate(stored.pop("members"))
         return cls(
             Family(**stored.pop("family")),
             Schema.from_json(stored.pop("schema")),
-            tuple(scorer(kind, f"member-{i}") for i, kind in enumerate(stored.pop("members"))),
-            scorer(kind, "base") if (kind := stored.pop("base")) else None,
+            tuple(load_scorer(kind, folder / f"member-{i}", trusted) for i, kind in kinds),
+            load_scorer(kind, folder / "base", trusted) if (kind := stored.pop("base")) else None,
             **stored,
         )
 
 
-def check_tariff(family: Family, rates: pd.Series) -> None:
-    """Refuse tariff rates that the family's link cannot take."""
+def _mean_score(members: Sequence[Scorer], x: Floats) -> Floats:
+    return sum((member.score(x) for member in members), np.zeros(len(x))) / len(members)
+
+
+def annual_tariff(family: Family, tariff: pd.Series, exposure: Floats | None = None) -> Floats:
+    """A tariff as annual rates that the link can take. With `exposure`, it is in amounts."""
+    rates = tariff.to_numpy(float)
+    if exposure is not None:
+        rates = family.annual(rates, exposure)
+        refuse_rows(~np.isfinite(rates), tariff, "is an amount that gives no annual rate")
     if family.link != "identity":
-        refuse_rows((rates <= 0).to_numpy(), rates, "is the tariff and must be positive")
+        refuse_rows(rates <= 0, tariff, "is the tariff and must be positive")
     if family.name == "binomial":
-        refuse_rows((rates >= 1).to_numpy(), rates, "is the tariff and must be below 1")
+        refuse_rows(rates >= 1, tariff, "is the tariff and must be below 1")
+    return rates

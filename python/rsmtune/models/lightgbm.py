@@ -8,10 +8,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from rsmtune.data.columns import Floats
-from rsmtune.models.boosting import Boosting, Problem, monotone_signs
+from rsmtune.models.boosting import Boosting, Problem, scoring_threads
 from rsmtune.models.protocol import Scorer, Settings, Task, Training
 
 _OBJECTIVES = {"gaussian": "regression", "binomial": "cross_entropy"}
+REPEATABLE = {
+    "deterministic": True,
+    "force_row_wise": True,
+    "feature_pre_filter": False,
+    "num_threads": 1,
+    "verbosity": -1,
+}
 
 
 @dataclass
@@ -23,7 +30,7 @@ class LightGBMTrees(Scorer):
     length: int
 
     def score(self, x: Floats) -> Floats:
-        raw = self.model.predict(x, raw_score=True, num_iteration=self.length, num_threads=1)
+        raw = self.model.predict(x, 0, self.length, raw_score=True, num_threads=scoring_threads(x))
         return np.asarray(raw)
 
     def save(self, stem: Path) -> None:
@@ -143,12 +150,8 @@ class LightGBMLearner(Boosting):
             "objective": cloglog if custom else _OBJECTIVES.get(family.name, family.name),
             **({"metric": "None"} if custom else {}),
             **({"tweedie_variance_power": family.power} if family.name == "tweedie" else {}),
-            **({"monotone_constraints": monotone_signs(training)} if training.monotone else {}),
-            "deterministic": True,
-            "force_row_wise": True,
-            "feature_pre_filter": False,
-            "num_threads": 1,
-            "verbosity": -1,
+            **({"monotone_constraints": training.signs} if training.monotone else {}),
+            **REPEATABLE,
         }
         rounds, rows = params.pop("num_iterations"), dataset(fitting)
         if stopping is None:

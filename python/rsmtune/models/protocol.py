@@ -4,14 +4,15 @@ import difflib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from rsmtune.data.columns import Floats, Ints
-from rsmtune.data.roles import Portfolio
+from rsmtune.data.portfolio import Portfolio
 from rsmtune.data.schema import Schema
 from rsmtune.data.splits import Split, holdout
 from rsmtune.errors import InputError
@@ -19,6 +20,16 @@ from rsmtune.models.families import Family, Response
 
 Settings = dict[str, Any]
 STOPPING_SHARE = 0.1
+_SCORERS = {
+    "glm": ("glm", "Linear"),
+    "cann": ("cann.network", "Network"),
+    "catboost": ("catboost", "CatBoostTrees"),
+    "lightgbm": ("lightgbm", "LightGBMTrees"),
+    "forest": ("forest", "Forest"),
+    "sklearn": ("sklearn", "Wrapped"),
+    "blend": ("composites", "Blend"),
+    "pipeline": ("composites", "Pipeline"),
+}
 
 
 class Scorer(ABC):
@@ -41,6 +52,13 @@ class Scorer(ABC):
         """Read what `save` wrote. `trusted` names further types that the caller vouches for."""
 
 
+def load_scorer(kind: str, stem: Path, trusted: Sequence[str]) -> Scorer:
+    """Read a stored scorer of any kind."""
+    module, name = _SCORERS[kind]
+    reader: type[Scorer] = getattr(import_module(f"rsmtune.models.{module}"), name)
+    return reader.load(stem, trusted)
+
+
 @dataclass(frozen=True)
 class Training:
     """Encoded training rows, prepared once and shared by every fit on a fold."""
@@ -52,6 +70,9 @@ class Training:
     group: Ints | None = None
     monotone: Mapping[str, int] = field(default_factory=dict)
     start: Floats | None = None  # scores of the GLM or tariff that the learner builds on
+    frequency: Floats | None = None  # claims a year, where the target is their cost
+    # Fits that later ones on these very rows can start from.
+    earlier: dict[str, tuple[Scorer, Floats]] = field(default_factory=dict, init=False)
 
     @classmethod
     def prepare(
@@ -61,11 +82,23 @@ class Training:
         raw = family.response(portfolio)
         # Weights of mean one give penalties and leaf sizes the same meaning on any table.
         response = Response(raw.y, raw.weight / raw.weight.mean(), raw.offset)
-        exposure = 1.0 if portfolio.exposure is None else portfolio.exposure
-        volume = raw.weight * (exposure if family.exposure_is_offset else 1.0)
-        schema = Schema.learn(portfolio.features, volume)
+        schema = Schema.learn(portfolio.features, portfolio.volume)
         x, _ = schema.encode(portfolio.features)
-        return cls(family, schema, x, response, portfolio.group, monotone or {})
+        frequency = portfolio.count
+        if frequency is not None and portfolio.exposure is not None:
+            frequency = frequency / portfolio.exposure
+        return cls(family, schema, x, response, portfolio.group, monotone or {}, None, frequency)
+
+    def take(self, rows: Ints) -> Self:
+        """The rows at these positions."""
+        arrays = {name: getattr(self, name) for name in ("x", "group", "start", "frequency")}
+        taken = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(self, response=self.response.take(rows), **taken)
+
+    @property
+    def signs(self) -> list[int]:
+        """The required direction of each feature: 1, -1, or 0 for none."""
+        return [self.monotone.get(name, 0) for name in self.schema.names]
 
     def stopping_split(self, seed: int) -> Split:
         """Rows to fit on, and rows whose only job is to stop the fit."""
@@ -91,9 +124,10 @@ class Learner(ABC):
     aliases: ClassVar[Mapping[str, str]] = {}
     length: ClassVar[str | None] = None  # a longer fit in this setting contains the shorter
     builds_on_base: ClassVar[bool] = False
-    honours_monotone: ClassVar[bool] = False
+    honours_monotone: ClassVar[bool] = True
     seed_setting: ClassVar[str | None] = None
     library: ClassVar[str | None] = None  # a slow import, which workers make while they wait
+    fits_a_worker: ClassVar[int | None] = None  # where the library's memory grows with each fit
 
     def describe(self) -> str:
         """What identifies this learner in a stored study."""
@@ -124,9 +158,7 @@ class Learner(ABC):
     def check(self, settings: Mapping[str, Any], task: Task) -> None:
         """Refuse settings that are invalid for this task."""
         if task.monotone and not self.honours_monotone:
-            raise InputError(
-                f"The {self.name} model cannot honour `monotone`; catboost and lightgbm can."
-            )
+            raise InputError(f"The {self.name} model cannot honour `monotone`; the built-in ones can.")
         self.complete(settings)
 
     def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:  # noqa: ARG002
@@ -137,6 +169,10 @@ class Learner(ABC):
         """A key that is equal for settings which one fit can serve."""
         others = {k: v for k, v in self.complete(settings).items() if k != self.length}
         return json.dumps(others, sort_keys=True, default=repr)
+
+    def team(self, settings: Mapping[str, Any]) -> str | None:  # noqa: ARG002
+        """A key that is equal for distinct fits which train faster side by side, if any do."""
+        return None
 
     def cost(self, settings: Settings, length: float | None) -> float | None:  # noqa: ARG002
         """Relative training work for completed settings, where it can be counted."""

@@ -109,6 +109,8 @@ class Wrapped(Scorer):
 class SklearnLearner(Learner):
     """An estimator; the settings are its parameters."""
 
+    honours_monotone = False
+
     def __init__(self, estimator: Any) -> None:
         self.estimator = clone(estimator)
         self.name = type(estimator).__name__

@@ -13,6 +13,8 @@ import pandas as pd
 
 from rsmtune.doe.effects import COLUMNS, level_contrasts
 from rsmtune.doe.factors import Choice, Floats, Settings, Space
+from rsmtune.doe.surface import Surface, fit_surface
+from rsmtune.errors import InputError
 from rsmtune.search.strategy import Strategy
 from rsmtune.search.surrogate import Observations, Prior, Surrogate, sample_surrogates
 
@@ -27,16 +29,18 @@ _PRIOR = Prior(
     relevance=(0.0, 1.2),
 )
 _SURFACES, _DRAWS = 30, 200
+_SAVING = 0.15  # in the logarithm of the cost: a smaller one is not worth naming
 _CERTAINTY = 0.8  # the chance with which a setting must be within the tolerance of the best
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Effects; how far each factor can move alone at no loss; and the cheapest such setting."""
+    """Effects; how far each factor can move alone at no loss; the cheapest such setting; a surface."""
 
     effects: pd.DataFrame
     region: pd.DataFrame
     cheapest: Settings
+    leading: Surface | None
 
 
 def gather_evidence(strategy: Strategy, best: Settings, tolerance: float) -> Evidence:
@@ -51,6 +55,7 @@ def gather_evidence(strategy: Strategy, best: Settings, tolerance: float) -> Evi
         effects = posterior_effects(space, surfaces, rng)
 
     centre = space.code(best)
+    leading = _leading_surface(space, surfaces[::6], centre, effects, [run.loss for run in runs])
     profiles = [_profile(space, centre, j) for j in range(len(space))]
     nearby = centre + ~space.nominal * rng.normal(0, 0.3, (100, len(space)))
     points = np.vstack(
@@ -95,7 +100,37 @@ def gather_evidence(strategy: Strategy, best: Settings, tolerance: float) -> Evi
             Observations.of(space, surfaces[0].data.x, np.log(costs)), Prior()
         ).predict(points)[0]
     pick = int(np.argmin(np.where(as_good, price, np.inf))) if np.ptp(costs) else 0
-    return Evidence(effects, region, space.decode(points[pick]) if pick else best)
+    pick *= bool(price[0] - price[pick] > _SAVING)
+    return Evidence(effects, region, space.decode(points[pick]) if pick else best, leading)
+
+
+def _leading_surface(
+    space: Space,
+    surfaces: list[Surrogate],
+    centre: Floats,
+    effects: pd.DataFrame,
+    losses: list[float],
+) -> Surface | None:
+    """A textbook quadratic in the two ordered factors of largest effect, for a reviewer to read.
+
+    Each run's loss is first moved to where the other factors are at their best. Runs far above
+    the rest are left out, since no quadratic follows a wall.
+    """
+    x, sizes = surfaces[0].data.x, effects.set_index("term")["estimate"].abs()
+    ordered = [n for j, n in enumerate(space) if not space.nominal[j] and len(set(x[:, j])) > 2]
+    names = sorted(ordered, key=lambda name: -sizes.get(name, 0))[:2]
+    columns = [space.names.index(name) for name in names]
+    moved = np.tile(centre, (len(x), 1))
+    moved[:, columns] = x[:, columns]
+    shifts = [s.to_loss(s.predict(moved)[0]) - s.to_loss(s.predict(x)[0]) for s in surfaces]
+    y = losses + np.mean(shifts, axis=0)
+    lower, upper = np.quantile(losses, [0.25, 0.75])
+    table = pd.DataFrame(x[:, columns], columns=names).assign(**{"(loss)": y})
+    table = table[np.array(losses) <= upper + 3 * (upper - lower)]
+    try:
+        return fit_surface(table, "(loss)", names) if names and len(table) > 7 else None
+    except InputError:
+        return None
 
 
 def _profile(space: Space, centre: Floats, j: int) -> Floats:

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from rsmtune.data.columns import Floats, Ints
-from rsmtune.models.families import Family, Response
+from rsmtune.data.columns import Floats
+from rsmtune.models.metrics import Book
 from rsmtune.search.verdict import Gain, Verdict
 
 
-def paired_gain(
-    family: Family, response: Response, group: Ints | None, score: Floats, rival: Floats
-) -> Gain:
+def paired_gain(book: Book, score: Floats, rival: Floats) -> Gain:
     """The rival's mean deviance less the model's, with an interval in which a group is one unit."""
+    family, response, group = book.family, book.response, book.group
     ours, theirs = (
         family.unit_deviance(response.y, family.mean(response.offset + s)) for s in (score, rival)
     )

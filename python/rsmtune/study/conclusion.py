@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rsmtune.doe.factors import describe_factor
+from rsmtune.doe.factors import Settings, describe_factor
 from rsmtune.search.evidence import gather_evidence
 from rsmtune.search.loop import Search, one_thread
 from rsmtune.search.strategy import Strategy
@@ -61,12 +61,6 @@ def conclude(
     if tolerance is None:
         spread = np.subtract(*np.nanpercentile([run.loss for run in runs], [50, 0]))
         tolerance = float(np.fmax(noise, 0.01 * spread))
-    with one_thread():
-        evidence = gather_evidence(strategy, best, tolerance)
-    failures = Counter((run.outcome.status, run.outcome.message) for run in runs if not run.ok)
-    notes = [
-        f"{n} failed ({status}): {message}" for (status, message), n in failures.most_common(3)
-    ]
     # A gain far below rounding error in the loss itself is none.
     negligible = gain.estimate <= 1e-12 * abs(np.nanmin([run.loss for run in runs]))
     verdict = gain.verdict(tolerance)
@@ -75,14 +69,30 @@ def conclude(
         default=search.space.default,
         verdict="no_gain" if negligible and verdict == "improved" else verdict,
         runs=run_table(runs, seed_of),
-        effects=evidence.effects,
         comparisons=gain_table({"confirmation": gain}),
         noise=None if np.isnan(noise) else noise,
         tolerance=tolerance,
-        region=evidence.region,
-        cheapest=evidence.cheapest,
-        surfaces=strategy.surfaces,
-        notes=[*dict.fromkeys(strategy.notes), *notes],
+        notes=[*dict.fromkeys(strategy.notes), *failure_notes(runs)],
         study=identity,
         journal=runs,
+        **evidence_fields(strategy, best, tolerance),
     )
+
+
+def evidence_fields(strategy: Strategy, best: Settings, tolerance: float) -> dict[str, Any]:
+    """The fields of a result that come from the fitted surface."""
+    with one_thread():
+        evidence = gather_evidence(strategy, best, tolerance)
+    leading = {"leading": evidence.leading} if evidence.leading else {}
+    return {
+        "effects": evidence.effects,
+        "region": evidence.region,
+        "cheapest": evidence.cheapest,
+        "surfaces": strategy.surfaces or leading,
+    }
+
+
+def failure_notes(runs: Sequence[Run]) -> list[str]:
+    """The commonest failures, each once."""
+    failures = Counter((run.outcome.status, run.outcome.message) for run in runs if not run.ok)
+    return [f"{n} failed ({status}): {message}" for (status, message), n in failures.most_common(3)]

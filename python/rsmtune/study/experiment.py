@@ -1,20 +1,24 @@
 """A learner on a layout: turns trials into outcomes, and settings into final models."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from rsmtune.data.claims import loading
+from rsmtune.data.columns import Floats
 from rsmtune.data.splits import Split
-from rsmtune.doe.frames import require_count
 from rsmtune.errors import InputError
 from rsmtune.models.catalogue import check_settings, describe_task
+from rsmtune.models.composites import Blend
 from rsmtune.models.fitted import Model
+from rsmtune.models.glm import fit_glm
 from rsmtune.models.protocol import Learner, Settings
+from rsmtune.pricing.controls import held_values
 from rsmtune.search.trials import Outcome, Trial
-from rsmtune.study.folds import Fold, Scored, fit_member, score_settings, training_seed
+from rsmtune.study.folds import Fold, Member, Scored, fit_member, score_settings, training_seed
 from rsmtune.study.layout import Layout
 from rsmtune.study.workers import Failure, Workers
 
@@ -22,11 +26,13 @@ from rsmtune.study.workers import Failure, Workers
 _STUDY_WIDE = ("base", "seeds", "task_type")
 
 
-def worker_count(workers: int | None, params: Mapping[str, Any]) -> int | None:
-    """The number of workers. CatBoost takes a whole GPU, so only one fit runs at a time there."""
-    if workers is not None:
-        require_count("workers", workers, 1)
-    return 1 if params.get("task_type") == "GPU" else workers
+@dataclass(frozen=True)
+class Fitted:
+    """A final model, with its scores on the rows that it was fitted to and on the test rows."""
+
+    model: Model
+    learning: Floats
+    test: Floats
 
 
 class Experiment:
@@ -45,73 +51,98 @@ class Experiment:
         self.glm, self.seed, self.workers = glm, seed, workers
         self.base = params.get("base", "glm") if learner.builds_on_base else None
 
+    def on(self, **changes: Any) -> "Experiment":
+        """The same experiment with these changes to its layout."""
+        layout = replace(self.layout, **changes)
+        return Experiment(layout, self.learner, self.params, self.glm, self.seed, self.workers)
+
     def check(self, candidates: Sequence[Settings], chosen: Sequence[str]) -> None:
         """Refuse, before any fit, what cannot run and any `chosen` setting that does nothing."""
-        layout = self.layout
+        layout, roles = self.layout, self.layout.roles
         if varied := [name for name in candidates[0] if name in _STUDY_WIDE]:
             raise InputError(f"`{varied[0]}` holds for a whole study; give it in `params`.")
-        if self.base == "baseline" and layout.roles.baseline is None:
+        if self.base == "baseline" and roles.baseline is None:
             raise InputError("`base` is 'baseline', but no `baseline` column is named.")
-        task = describe_task(layout.parts(layout.folds[0])[0], layout.family, layout.roles.monotone)
+        if self.base == "glm" and roles.monotone and self.glm != "auto":
+            raise InputError("The cann model honours `monotone` only on the GLM 'auto'.")
+        if roles.control:
+            held_values(layout.parts(layout.final)[0].features, roles.control)
+        task = describe_task(layout.parts(layout.folds[0])[0], layout.family, roles.monotone)
         check_settings(self.learner, [self.params | each for each in candidates], task, chosen)
 
-    def _fold(self, split: Split) -> Fold:
-        layout = self.layout
-        return Fold.prepare(
-            layout.parts(split), layout.family, layout.roles.monotone, self.base, self.glm
-        )
+    def _prepared(self, splits: Sequence[Split]) -> list[Fold]:
+        self.workers.warm_up()
+        layout, monotone = self.layout, self.layout.roles.monotone
+        return [
+            Fold.prepare(layout.parts(split), layout.family, monotone, self.base, self.glm)
+            for split in splits
+        ]
 
     @cached_property
-    def _context(self) -> tuple[Learner, list[Fold]]:
-        self.workers.warm_up()
-        return self.learner, [self._fold(split) for split in self.layout.folds]
-
-    @property
     def folds(self) -> list[Fold]:
         """The prepared folds."""
-        return self._context[1]
+        return self._prepared(self.layout.folds)
+
+    def end_search(self) -> None:
+        """Free the folds' memory."""
+        self.workers.forget(vars(self).pop("folds", None))
 
     @cached_property
+    def _finals(self) -> list[Fold]:
+        return self._prepared([self.layout.final])
+
+    @property
     def final(self) -> Fold:
         """All learning rows, with the test rows to score."""
-        return self._fold(self.layout.final)
+        return self._finals[0]
 
     def fit_seed(self, fold: int, replicate: int) -> int:
         """The seed that a fit gets, unless `params` pins the library's own."""
         pinned = self.params.get(str(self.learner.seed_setting))
         return training_seed(self.seed, fold, replicate) if pinned is None else int(pinned)
 
-    def score(
-        self, trials: Sequence[tuple[Settings, int]], *, keep_predictions: bool = False
-    ) -> Iterator[tuple[int, list[Scored] | Failure]]:
-        """Each (setting, replicate)'s place and its score in every fold, once it has them all."""
-        learner, folds = self._context
-        settings = [self.params | each for each, _ in trials]
-        groups: dict[tuple[str, int], list[int]] = {}
-        for place, (_, replicate) in enumerate(trials):
-            groups.setdefault((learner.shared_fit(settings[place]), replicate), []).append(place)
+    def _grouped(self, settings: list[Settings], replicates: list[int]) -> list[list[int]]:
+        """The places of the settings that each job serves, the longest job first."""
+        learner = self.learner
+        fits: dict[tuple[str, int], list[int]] = {}
+        for place, (each, replicate) in enumerate(zip(settings, replicates, strict=True)):
+            fits.setdefault((learner.shared_fit(each), replicate), []).append(place)
 
         def cost(places: list[int]) -> float:
             return max(learner.cost(learner.complete(settings[i]), None) or 0.0 for i in places)
 
-        # The longest fits go first, so that the workers finish together.
-        tasks = [
-            (g, fold)
-            for g in sorted(groups.values(), key=cost, reverse=True)
-            for fold in range(len(folds))
+        teams: dict[tuple[str | int, int], list[list[int]]] = {}
+        for fit in sorted(fits.values(), key=cost, reverse=True):
+            team = learner.team(settings[fit[0]]) or fit[0]
+            teams.setdefault((team, replicates[fit[0]]), []).append(fit)
+        # A team is shared out only as far as workers would otherwise be idle.
+        parts = -(-self.workers.count // max(len(teams) * len(self.folds), 1))
+        return [
+            [place for fit in team[i::parts] for place in fit]
+            for team in teams.values()
+            for i in range(min(parts, len(team)))
         ]
+
+    def score(
+        self, trials: Sequence[tuple[Settings, int]], *, keep_scores: bool = False
+    ) -> Iterator[tuple[int, list[Scored] | Failure]]:
+        """Each (setting, replicate)'s place and its score in every fold, once it has them all."""
+        folds, settings = self.folds, [self.params | each for each, _ in trials]
+        groups = self._grouped(settings, [replicate for _, replicate in trials])
+        tasks = [(group, fold) for group in groups for fold in range(len(folds))]
         jobs = [
             partial(
                 score_settings,
+                learner=self.learner,
                 fold=fold,
                 settings=[settings[place] for place in group],
                 seed=self.fit_seed(fold, trials[group[0]][1]),
-                keep_predictions=keep_predictions,
+                keep_scores=keep_scores,
             )
             for group, fold in tasks
         ]
         scores: list[dict[int, Any]] = [{} for _ in trials]
-        for job, result in self.workers.run(self._context, jobs):
+        for job, result in self.workers.run(folds, jobs):
             group, fold = tasks[job]
             for i, place in enumerate(group):
                 scores[place][fold] = result if isinstance(result, Failure) else result[i]
@@ -134,16 +165,17 @@ class Experiment:
             own = range(place % len(trials), len(wanted), len(trials))
             if all(i in done for i in own):
                 trial, (full, *earlier) = trials[own[0]], (done[i] for i in own)
-                outcome = self._outcome(trial, full)
-                if length and not isinstance(full, Failure):
-                    half = self._outcome(trial, earlier[0])
+                outcome = self.outcome(trial, full)
+                if length and not isinstance(full, Failure) and not isinstance(earlier[0], Failure):
+                    half = self.outcome(trial, earlier[0])
                     point = (wanted[own[1]][0][length], float(np.mean(half.losses)))
                     outcome = replace(
                         outcome, checkpoints=[point], seconds=outcome.seconds + half.seconds
                     )
                 yield trial, outcome
 
-    def _outcome(self, trial: Trial, scores: list[Scored] | Failure) -> Outcome:
+    def outcome(self, trial: Trial, scores: list[Scored] | Failure) -> Outcome:
+        """What a trial's scores in the folds come to."""
         if isinstance(scores, Failure):
             return Outcome(status=scores.status, message=scores.message)
         lengths = [score.length for score in scores if score.length is not None]
@@ -156,27 +188,70 @@ class Experiment:
             cost=self.learner.cost(self.learner.complete(self.params | trial.settings), length),
         )
 
-    def final_models(self, candidates: Sequence[Settings]) -> list[Model | Failure]:
-        """Each setting fitted to all learning rows, on seeds that no run has used."""
-        self.workers.warm_up()
-        rows, roles = self.final, self.layout.roles
-        count = self.learner.final_members(self.params)
-        seeds = [self.fit_seed(len(self.layout.folds), member) for member in range(count)]
+    def members(self, wanted: Sequence[tuple[Settings, int]]) -> list[Member | Failure]:
+        """Each (setting, seed number) fitted to all learning rows, on seeds that no run has used."""
         jobs = [
-            partial(fit_member, settings=self.params | c, seed=s) for c in candidates for s in seeds
-        ]
-        fitted = dict(self.workers.run((self.learner, rows), jobs))
-        models: list[Model | Failure] = []
-        for start in range(0, len(jobs), count):
-            members = [fitted[job] for job in range(start, start + count)]
-            failure = next((each for each in members if isinstance(each, Failure)), None)
-            models.append(
-                failure
-                or replace(
-                    Model.balanced(rows.training, members, rows.base),
-                    exposure=roles.exposure,
-                    offset=roles.offset,
-                    baseline=roles.baseline if self.base == "baseline" else None,
-                )
+            partial(
+                fit_member,
+                learner=self.learner,
+                settings=self.params | settings,
+                seed=self.fit_seed(len(self.layout.folds), number),
             )
+            for settings, number in wanted
+        ]
+        done = dict(self.workers.run(self._finals, jobs))
+        return [done[job] for job in range(len(jobs))]
+
+    def joined(
+        self, members: Sequence[Member], weights: Sequence[float] = (), *, on_base: bool = True
+    ) -> Fitted:
+        """The members' mean, or their sum with `weights`, as a model that can price a table."""
+        rows, layout, roles = self.final, self.layout, self.layout.roles
+        if not on_base:
+            rows = replace(rows, training=replace(rows.training, start=None), base=None, tariff=None)
+        training, scorers = rows.training, [member.scorer for member in members]
+        shares = list(weights) or [1 / len(members)] * len(members)
+        learning, test = np.zeros(len(training.x)), np.zeros(len(rows.x))
+        for share, member in zip(shares, members, strict=True):
+            learning += share * member.learning
+            test += share * member.test
+        parts = [Blend(scorers, shares)] if weights else scorers
+        model = Model.balanced(training, parts, rows.base, known=learning)
+        if training.start is not None:
+            learning += training.start
+        if rows.base:
+            test += Model(model.family, model.schema, (rows.base,)).score(rows.x)
+        if rows.tariff is not None:
+            test += model.family.to_link(rows.tariff)
+        priced = roles.control or layout.portfolio.uncapped is not None
+        learned = layout.portfolio.take(layout.final[0] if priced else np.arange(0))
+        model = replace(
+            model,
+            exposure=roles.exposure,
+            offset=roles.offset,
+            baseline=None if rows.tariff is None else roles.baseline,
+            baseline_is_amount=roles.baseline_is_amount,
+            loading=loading(learned),
+            held=held_values(learned.features, roles.control),
+        )
+        return Fitted(model, learning + model.shift, test + model.shift)
+
+    def fitted(self, settings: Settings) -> Fitted | Failure:
+        """A setting's final model."""
+        return self.fitted_each([settings])[0]
+
+    def fitted_each(self, candidates: Sequence[Settings]) -> list[Fitted | Failure]:
+        """Several settings' final models, fitted side by side."""
+        count = self.learner.final_members(self.params)
+        members = self.members([(each, number) for each in candidates for number in range(count)])
+        models: list[Fitted | Failure] = []
+        for start in range(0, len(members), count):
+            own = members[start : start + count]
+            failure = next((each for each in own if isinstance(each, Failure)), None)
+            models.append(failure or self.joined([each for each in own if isinstance(each, Member)]))
         return models
+
+    def linear(self) -> Fitted:
+        """The GLM that the model is compared with."""
+        scorer = self.final.base or fit_glm(self.final.training, self.glm)
+        return self.joined([Member.of(scorer, self.final)], on_base=False)

@@ -8,21 +8,24 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.data.columns import Floats
+from rsmtune.data.roles import Names
 from rsmtune.doe.effects import effect_intervals
 from rsmtune.doe.frames import require_count
 from rsmtune.errors import InputError, StudyError
 from rsmtune.models.boosting import Boosting
 from rsmtune.models.catalogue import find_learner
+from rsmtune.models.metrics import Book
 from rsmtune.search.loop import one_thread
 from rsmtune.search.trials import Outcome, Run, Trial
 from rsmtune.study.conclusion import run_table
+from rsmtune.study.devices import place
 from rsmtune.study.driver import Display
-from rsmtune.study.experiment import Experiment, worker_count
+from rsmtune.study.experiment import Experiment
 from rsmtune.study.grids import Grid
-from rsmtune.study.layout import FoldFeatures, Folds, Layout, Names, make_roles
+from rsmtune.study.layout import FoldFeatures, Folds, Layout
 from rsmtune.study.result import FactorialResult
 from rsmtune.study.spaces import study_params
-from rsmtune.study.workers import Failure, Threads, Workers
+from rsmtune.study.workers import Failure, Threads
 
 Metrics = Mapping[str, Callable[[Floats, Floats], float]]
 _QUANTILES = {"min": 0, "first_quartile": 0.25, "median": 0.5, "third_quartile": 0.75, "max": 1}
@@ -40,6 +43,7 @@ def factorial_cv(
     offset: str | None = None,
     ignore: Names = (),
     categorical: Names = (),
+    keep: Names = (),
     group: str | None = None,
     time: str | None = None,
     baseline: str | None = None,
@@ -84,16 +88,7 @@ def factorial_cv(
     tolerance
         An effect too small to matter: by default 1% of the metric, or 0.1% of a deviance.
     """
-    layout = Layout.of(
-        table,
-        make_roles(locals()),
-        family=family,
-        tweedie_power=tweedie_power,
-        folds=folds,
-        test_share=test_share,
-        seed=seed,
-        fold_features=fold_features,
-    )
+    layout = Layout.of(locals())
     require_count("rounds", rounds, 1)
     if len(layout.folds) < 2:
         raise InputError("Intervals need at least two folds.")
@@ -105,9 +100,9 @@ def factorial_cv(
         given.setdefault("formula", glm)
     fixed = study_params(learner, len(layout.folds[0][0]), given, current.levels)
     is_short = isinstance(learner, Boosting) and layout.portfolio.features.size < _SHORT_FIT_CELLS
-    pool = (Threads if is_short else Workers)(
-        worker_count(workers, fixed), learner.library, run_timeout
-    )
+    learner, fixed, pool = place(learner, fixed, workers=workers, run_timeout=run_timeout)
+    if is_short and not pool.gpus:
+        pool = Threads(workers, learner.library, run_timeout)
     experiment = Experiment(layout, learner, fixed, glm, seed, pool)
     experiment.check(current.settings, [*current.levels, *given])
     study = layout.identity() | {
@@ -135,7 +130,7 @@ def factorial_cv(
     fold_effects, decisions = [], []
     with closing(pool), Display(shown=progress) as display, one_thread():
         display.say(
-            layout.describe(), *layout.notes, f"Plan: {len(current.design)} settings a round."
+            *layout.describe(), f"Plan: {len(current.design)} settings a round."
         )
         sheet = _Scores(experiment, metrics, metric, display)
         for number in range(1, rounds + 1):
@@ -154,14 +149,10 @@ def factorial_cv(
                 break
             current = following
         best = (max if maximize else min)(sheet.runs, key=lambda run: run.loss).trial.settings
-        (fitted,) = experiment.final_models([best])
+        fitted = experiment.fitted(best)
     if isinstance(fitted, Failure):
         raise StudyError(f"The final fit of {best} failed ({fitted.status}): {fitted.message}")
-    final, test = experiment.final, {}
-    if len(final.target):
-        score = fitted.score(final.x, final.tariff)
-        deviance = layout.family.deviance(final.response, score)
-        test = _statistics(final.target, final.expected(score), deviance, metrics)
+    test = _statistics(experiment.final.book, fitted.test, metrics) if len(fitted.test) else {}
     return FactorialResult(
         best=best,
         metric=metric,
@@ -173,7 +164,7 @@ def factorial_cv(
         test=dict(test),
         notes=layout.notes,
         study=study,
-        model=fitted,
+        model=fitted.model,
         journal=sheet.runs,
     )
 
@@ -192,10 +183,9 @@ def _check_metrics(metrics: Metrics, metric: str, grid: Grid) -> None:
         )
 
 
-def _statistics(
-    actual: Floats, predicted: Floats, deviance: float, metrics: Metrics
-) -> dict[str, float]:
+def _statistics(book: Book, score: Floats, metrics: Metrics) -> dict[str, float]:
     """The residuals' quartiles, mean and root mean square; the deviance; the user's metrics."""
+    actual, predicted = book.target, book.expected(score)
     residuals = actual - predicted
     values = dict(
         zip(_QUANTILES, np.quantile(residuals, list(_QUANTILES.values())).tolist(), strict=True)
@@ -203,7 +193,7 @@ def _statistics(
     values |= {"mean": float(residuals.mean()), "rmse": float(np.sqrt(np.mean(residuals**2)))}
     return (
         values
-        | {"deviance": deviance}
+        | {"deviance": book.deviance(score)}
         | {n: float(f(actual.copy(), predicted.copy())) for n, f in metrics.items()}
     )
 
@@ -228,28 +218,28 @@ class _Scores:
         experiment, known = self.experiment, [run.trial.settings for run in self.runs]
         new = [settings for settings in grid.settings if settings not in known]
         measured = {}
-        for place, scores in experiment.score([(each, 0) for each in new], keep_predictions=True):
+        for i, scores in experiment.score([(each, 0) for each in new], keep_scores=True):
             if isinstance(scores, Failure):
                 raise StudyError(
-                    f"The setting {new[place]} failed ({scores.status}), and a factorial needs "
+                    f"The setting {new[i]} failed ({scores.status}), and a factorial needs "
                     f"every corner. {scores.message}"
                 )
             statistics = [
-                _statistics(fold.target, np.asarray(score.predicted), score.loss, self.metrics)
+                _statistics(fold.book, np.asarray(score.score), self.metrics)
                 for fold, score in zip(experiment.folds, scores, strict=True)
             ]
-            measured[place] = statistics, sum(score.seconds for score in scores)
+            measured[i] = statistics, sum(score.seconds for score in scores)
             lowest = min(
                 np.mean([row[self.metric] for row in rows]) for rows, _ in measured.values()
             )
             self.display.update(
                 f"round {number}", len(known) + len(measured), len(known) + len(new), lowest
             )
-        for place, (statistics, seconds) in sorted(measured.items()):
-            trial = Trial(len(self.runs) + 1, new[place], f"round {number}")
+        for i, (statistics, seconds) in sorted(measured.items()):
+            trial = Trial(len(self.runs) + 1, new[i], f"round {number}")
             losses = tuple(row[self.metric] for row in statistics)
             if not np.isfinite(losses).all():
-                raise StudyError(f"The {self.metric} of the setting {new[place]} is not finite.")
+                raise StudyError(f"The {self.metric} of the setting {new[i]} is not finite.")
             self.runs.append(Run(trial, Outcome(losses, seconds)))
             for fold, row in enumerate(statistics):
                 where = {"fold": fold + 1, "seed": experiment.fit_seed(fold, 0)}

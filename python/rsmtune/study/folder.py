@@ -9,17 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from filelock import FileLock, Timeout
 
 from rsmtune.errors import StudyError
 from rsmtune.search.trials import Outcome, Run, Trial
 
 FORMAT = 1
-_PRODUCTS = ("journal.jsonl", "summary.json", "runs.csv", "effects.csv", "model")
+_PRODUCTS: tuple[str, ...] = ("journal.jsonl", "summary.json", "runs.csv", "effects.csv", "tables.json")
+_PRODUCTS += ("model", "review", "report.html", "repeat.toml")
 
 
 def plain(value: Any) -> Any:
     """A value as JSON can hold it: NaN becomes null, and an unknown object its text."""
+    if isinstance(value, pd.DataFrame):
+        return plain(value.to_dict("list"))
     if isinstance(value, Mapping):
         return {str(key): plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range | np.ndarray):
@@ -78,9 +82,15 @@ def open_folder(folder: str | Path | None, identity: Mapping[str, Any]) -> Itera
             raise StudyError(
                 f"{path} already holds {taken[0]}, but no study. Choose another folder."
             )
-        else:
-            write_json(path / "study.json", wanted)
-        yield path
+        try:
+            if not (path / "study.json").exists():
+                write_json(path / "study.json", wanted)
+            yield path
+        except OSError as error:
+            raise StudyError(
+                f"The study in {path} stopped: {error}. Finished runs are kept, and the same "
+                "command resumes."
+            ) from error
 
 
 class Journal:

@@ -3,17 +3,20 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from rsmtune.data.columns import Floats
-from rsmtune.data.roles import Portfolio
+from rsmtune.data.portfolio import Portfolio
+from rsmtune.errors import DivergedError
 from rsmtune.models.catalogue import with_base
-from rsmtune.models.families import Family, Response
+from rsmtune.models.families import Family
 from rsmtune.models.fitted import Model
 from rsmtune.models.glm import fit_glm
+from rsmtune.models.metrics import Book
 from rsmtune.models.protocol import Learner, Scorer, Settings, Training
+from rsmtune.study.workers import Failure
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,7 @@ class Fold:
     training: Training
     base: Scorer | None
     x: Floats
-    response: Response
-    exposure: Floats | None
-    offset: Floats | float
-    target: Floats
+    book: Book
     tariff: Floats | None  # on the scoring rows, where it is the base
     notes: list[str]
 
@@ -46,16 +46,8 @@ class Fold:
         if base:
             training = with_base(training, rows, linear)
         x, notes = training.schema.encode(scoring.features)
-        offset = 0.0 if scoring.offset is None else scoring.offset
         tariff = scoring.baseline if base == "baseline" else None
-        response = family.response(scoring)
-        return cls(
-            training, linear, x, response, scoring.exposure, offset, scoring.target, tariff, notes
-        )
-
-    def expected(self, score: Floats) -> Floats:
-        """The scoring rows' expected targets."""
-        return self.training.family.expected(score + self.offset, self.exposure)
+        return cls(training, linear, x, Book.of(family, scoring), tariff, notes)
 
 
 @dataclass(frozen=True)
@@ -65,7 +57,25 @@ class Scored:
     loss: float
     seconds: float
     length: int | None
-    predicted: Floats | None
+    score: Floats | None
+
+
+@dataclass(frozen=True)
+class Member:
+    """A part of a final model, with its own scores on a fold's training and scoring rows."""
+
+    scorer: Scorer
+    learning: Floats
+    test: Floats
+
+    @classmethod
+    def of(cls, scorer: Scorer, rows: Fold) -> Self:
+        """Score both sides of a fold."""
+        training = rows.training
+        learning = scorer.score(training.x)
+        if not np.isfinite(learning).all():
+            raise DivergedError("Predictions are not finite.")
+        return cls(scorer, learning, Model(training.family, training.schema, (scorer,)).score(rows.x))
 
 
 def training_seed(seed: int, fold: int, replicate: int) -> int:
@@ -74,26 +84,33 @@ def training_seed(seed: int, fold: int, replicate: int) -> int:
 
 
 def score_settings(
-    context: tuple[Learner, Sequence[Fold]],
+    folds: Sequence[Fold],
     *,
+    learner: Learner,
     fold: int,
     settings: Sequence[Settings],
     seed: int,
-    keep_predictions: bool,
-) -> list[Scored]:
+    keep_scores: bool,
+) -> list[Scored | Failure]:
     """Fit several settings on a fold, sharing what they can, and score each."""
-    learner, rows, began = context[0], context[1][fold], time.perf_counter()
-    results: list[Any] = []
-    for scorer in learner.fit_many(rows.training, settings, seed):
-        model = Model.balanced(rows.training, [scorer], rows.base, quick=True)
+    rows, began = folds[fold], time.perf_counter()
+    scorers = learner.fit_many(rows.training, settings, seed)
+    fitting = (time.perf_counter() - began) / len(settings)
+
+    def scored(scorer: Scorer) -> Scored | Failure:
+        began = time.perf_counter()
+        try:
+            model = Model.balanced(rows.training, [scorer], rows.base, quick=True)
+        except DivergedError as error:
+            return Failure.of(error)
         score = model.score(rows.x, rows.tariff)
-        loss = model.family.deviance(rows.response, score)
-        results.append((loss, scorer.length, rows.expected(score) if keep_predictions else None))
-    seconds = (time.perf_counter() - began) / len(settings)
-    return [Scored(loss, seconds, length, predicted) for loss, length, predicted in results]
+        seconds = fitting + time.perf_counter() - began
+        return Scored(rows.book.deviance(score), seconds, scorer.length, score if keep_scores else None)
+
+    return [scored(scorer) for scorer in scorers]
 
 
-def fit_member(context: tuple[Learner, Fold], *, settings: Settings, seed: int) -> Scorer:
+def fit_member(folds: Sequence[Fold], *, learner: Learner, settings: Settings, seed: int) -> Member:
     """One member of a final model."""
-    learner, rows = context
-    return learner.fit_many(rows.training, [settings], seed, final=True)[0]
+    (rows,) = folds
+    return Member.of(learner.fit_many(rows.training, [settings], seed, final=True)[0], rows)

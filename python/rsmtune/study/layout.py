@@ -9,32 +9,37 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from rsmtune.data.columns import Ints, as_table
-from rsmtune.data.roles import Portfolio, Roles, assemble, read_features
+from rsmtune.data.claims import COUNT, Claims
+from rsmtune.data.columns import Ints, as_table, find_column
+from rsmtune.data.features import read_features
+from rsmtune.data.leaks import leaking_columns
+from rsmtune.data.portfolio import Portfolio, assemble
+from rsmtune.data.roles import SINGLE_ROLES, Roles
 from rsmtune.data.splits import Split, k_folds, learn_and_test, refuse_divided_groups
 from rsmtune.doe.frames import require_count
 from rsmtune.errors import InputError
 from rsmtune.models.families import Family, guess_family
-from rsmtune.models.fitted import check_tariff
+from rsmtune.models.fitted import annual_tariff
 
 Folds = int | Sequence[tuple[ArrayLike, ArrayLike]] | None
 #: From the table positions of training rows and of other rows, the features of both.
 FoldFeatures = Callable[[Ints, Ints], Sequence[pd.DataFrame]]
-Names = str | Sequence[str]
 _MIN_ROWS = 20
 
 
-def make_roles(arguments: Mapping[str, Any]) -> Roles:
-    """Column roles from the arguments of those names."""
-    given = {name: arguments[name] for name in Roles.__dataclass_fields__}
-    for name in ("ignore", "categorical"):
-        given[name] = [given[name]] if isinstance(given[name], str) else list(given[name] or ())
-    signs = {"+": 1, "-": -1, 1: 1, -1: -1}
-    monotone = given["monotone"] or {}
-    if not isinstance(monotone, Mapping) or any(sign not in signs for sign in monotone.values()):
-        raise InputError(f"`monotone` must map columns to '+' or '-', not {monotone!r}.")
-    given["monotone"] = {name: signs[sign] for name, sign in monotone.items()}
-    return Roles(**given)
+def join_claims(
+    table: pd.DataFrame, roles: Roles, claims: pd.DataFrame, key: str | None, family: str | None
+) -> tuple[pd.DataFrame, Roles, Claims]:
+    """The policies with their claims' cost as the target, and their number beside it."""
+    if key is None:
+        raise InputError("`claims` needs `key`, the column that names the policy in both tables.")
+    found = Claims.match(table, claims, key, roles.target)
+    table = table.assign(**{roles.target: found.totals(len(table), 0), COUNT: found.counts(len(table))})
+    unused = [key, roles.count, roles.exposure if family == "gamma" else None]
+    ignore = [*roles.ignore, *(find_column(table, name, "a role") for name in unused if name)]
+    # Severity is the cost of a claim, so the claim count takes the exposure's place.
+    counted = {"exposure": COUNT, "count": None} if family == "gamma" else {"count": COUNT}
+    return table, replace(roles, ignore=ignore, **counted), found  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -47,53 +52,53 @@ class Layout:
     final: Split  # the learning rows and the test rows
     folds: list[Split]
     notes: list[str]
+    arguments: dict[str, Any]  # those that decide the above, as a study file has them
     fold_features: FoldFeatures | None = None
 
     @classmethod
-    def of(
-        cls,
-        table: pd.DataFrame,
-        roles: Roles,
-        *,
-        family: str | None,
-        tweedie_power: float,
-        folds: Folds,
-        test_share: float,
-        seed: int,
-        fold_features: FoldFeatures | None,
-    ) -> Self:
-        """Check a table and split it."""
+    def of(cls, given: Mapping[str, Any], *, twins: bool = False) -> Self:
+        """Check and split a table, given the arguments of `tune`. `twins` is for the leak check."""
+        seed, share, folds = given["seed"], given["test_share"], given["folds"]
         require_count("seed", seed, 0)
-        if not 0 < test_share < 1:
-            raise InputError(f"`test_share` must lie between 0 and 1, not {test_share!r}.")
-        table = as_table(table)
+        if not 0 < share < 1:
+            raise InputError(f"`test_share` must lie between 0 and 1, not {share!r}.")
+        table, roles, claims = as_table(given["table"]), Roles.of(given), None
+        key, cap, recipe = (given.get(name) for name in ("key", "cap", "fold_features"))
+        arguments = asdict(roles) | {"key": key, "cap": cap, "test_share": share}
+        if given.get("claims") is not None:
+            table, roles, claims = join_claims(table, roles, given["claims"], key, given["family"])
+        elif key is not None:
+            raise InputError("`key` joins a table of `claims`, and none is given.")
         roles = roles.resolve(table)
-        portfolio, notes = assemble(table, roles)
-        target = table[roles.target]
-        chosen = Family.named(
-            family or guess_family(portfolio, target),
-            has_exposure=roles.exposure is not None,
-            tweedie_power=tweedie_power,
-        )
-        chosen.check_target(portfolio, target)
-        if roles.baseline:
-            check_tariff(chosen, pd.to_numeric(table[roles.baseline]))
+        if recipe and roles.control:
+            raise InputError("A recipe hides its columns, so no `control` can be held.")
+        portfolio, family, notes = _checked(table, roles, given["family"], given["tweedie_power"])
         if len(portfolio) < _MIN_ROWS:
             raise InputError(f"A study needs {_MIN_ROWS} rows or more, not {len(portfolio)}.")
         if folds is None or isinstance(folds, int | float | np.integer):
-            learning, _ = final = learn_and_test(portfolio, test_share, seed)
-            if folds is None:
-                folds = 1 if len(learning) >= 200_000 else 3 if len(learning) >= 20_000 else 5
-            require_count("folds", folds, 1)
-            rows = portfolio.take(learning)
-            drawn = k_folds(rows.target, rows.group, int(folds), seed + 1)
-            splits = [(learning[train], learning[score]) for train, score in drawn]
+            final, splits = _drawn_folds(portfolio, folds, share, seed)
+            arguments["folds"] = len(splits)
         else:
             final, splits = _given_folds(portfolio, len(table), folds)
         for train, _ in splits:
             if np.ptp(portfolio.target[train]) == 0:
                 raise InputError(f"Column {roles.target!r} has one value in all training rows.")
-        return cls(portfolio, roles, chosen, final, splits, notes, fold_features)
+        if claims or cap is not None:
+            if family.link != "log":
+                raise InputError("`claims` and `cap` need the tweedie, gamma or poisson family.")
+            claims = claims or Claims.of_rows(portfolio)
+            portfolio, capping = claims.capped(portfolio, final[0], cap)
+            notes += claims.notes + capping
+        if not recipe:
+            portfolio, leaks = _without_leaks(portfolio, final[0], roles, twins=twins)
+            notes += leaks
+        return cls(portfolio, roles, family, final, splits, notes, arguments, recipe)
+
+    def with_test_rows(self) -> Self:
+        """This layout, which must have some."""
+        if not len(self.final[1]):
+            raise InputError("The folds use every row, which leaves none to test on.")
+        return self
 
     def parts(self, split: Split) -> tuple[Portfolio, Portfolio]:
         """The two sides of a split, with their features prepared on the first where asked."""
@@ -112,20 +117,86 @@ class Layout:
         prepared = self.parts(self.final)[0].fingerprint() if self.fold_features else None
         return {
             "roles": asdict(self.roles),
+            "arguments": self.arguments,
             "family": asdict(self.family),
             "data": self.portfolio.fingerprint(),
             "splits": splits.hexdigest(),
             "prepared": prepared,
         }
 
-    def describe(self) -> str:
-        """The rows, the family and the folds, in a line."""
+    def describe(self) -> list[str]:
+        """The rows, the family and the folds; how each column was read; and the notes."""
         learning, test = map(len, self.final)
         folds = f"{len(self.folds)} folds" if len(self.folds) > 1 else "one validation split"
-        return (
+        heading = (
             f"{self.roles.target}: {self.family.name} family; {self.portfolio.features.shape[1]} "
             f"features; {learning:,} learning rows in {folds}; {test:,} test rows."
         )
+        roles = [f"  {name}: {role}" for role in SINGLE_ROLES if (name := getattr(self.roles, role))]
+        columns = [f"  {name}: {_reading(column)}" for name, column in self.portfolio.features.items()]
+        return [heading, *roles, *columns, *self.notes]
+
+
+def _reading(column: pd.Series) -> str:
+    if column.dtype == "category":
+        levels = column.cat.categories
+        return f"{len(levels):,} levels ({', '.join(levels[:4])}{', ...' * (len(levels) > 4)})"
+    missing = f", {gaps:,} missing" if (gaps := column.isna().sum()) else ""
+    return f"numbers from {column.min():.6g} to {column.max():.6g}{missing}"
+
+
+def _checked(
+    table: pd.DataFrame, roles: Roles, name: str | None, tweedie_power: float
+) -> tuple[Portfolio, Family, list[str]]:
+    """The portfolio, with its tariff as annual rates, and the family that its target fits."""
+    portfolio, notes = assemble(table, roles)
+    target = table[roles.target]
+    family = Family.named(
+        name or guess_family(portfolio, target),
+        has_exposure=roles.exposure is not None,
+        tweedie_power=tweedie_power,
+    )
+    family.check_target(portfolio, target)
+    if roles.count and family.name != "tweedie":
+        portfolio = replace(portfolio, count=None)
+    if portfolio.baseline is not None:
+        # Rows that were set aside get harmless values, so that errors count the table's rows.
+        tariff, exposure = np.full(len(table), 0.5), np.ones(len(table))
+        tariff[portfolio.rows] = portfolio.baseline
+        if roles.baseline_is_amount:
+            exposure[portfolio.rows] = portfolio.exposure
+        column = pd.Series(tariff, name=roles.baseline)
+        rates = annual_tariff(family, column, exposure if roles.baseline_is_amount else None)
+        portfolio = replace(portfolio, baseline=rates[portfolio.rows])
+    return portfolio, family, notes
+
+
+def _without_leaks(
+    portfolio: Portfolio, learning: Ints, roles: Roles, *, twins: bool
+) -> tuple[Portfolio, list[str]]:
+    features = portfolio.features
+    suspects = features.drop(columns=list(roles.vouched)).iloc[learning]
+    leaks = leaking_columns(suspects, portfolio.target[learning], twins=twins)
+    notes = [
+        f"Left out {name!r}, which gives {roles.target!r} away. "
+        "If it is known when a policy is priced, list it in `keep`."
+        for name in leaks
+    ]
+    if len(leaks) == features.shape[1]:
+        raise InputError(f"No feature is left. {notes[0]}")
+    return replace(portfolio, features=features.drop(columns=leaks)), notes
+
+
+def _drawn_folds(
+    portfolio: Portfolio, folds: Any, test_share: float, seed: int
+) -> tuple[Split, list[Split]]:
+    learning, _ = final = learn_and_test(portfolio, test_share, seed)
+    if folds is None:
+        folds = 1 if len(learning) >= 200_000 else 3 if len(learning) >= 20_000 else 5
+    require_count("folds", folds, 1)
+    group = None if portfolio.group is None else portfolio.group[learning]
+    drawn = k_folds(portfolio.target[learning], group, int(folds), seed + 1)
+    return final, [(learning[train], learning[score]) for train, score in drawn]
 
 
 def _given_folds(

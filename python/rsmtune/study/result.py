@@ -1,22 +1,31 @@
-"""What a study found, and how that is stored."""
+"""What a study found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rsmtune.data.columns import Floats
-from rsmtune.data.tables import write_csv
+from rsmtune.data.columns import Floats, as_table
+from rsmtune.data.portfolio import Portfolio, assemble
+from rsmtune.data.roles import Roles
 from rsmtune.doe.factors import Settings
-from rsmtune.doe.surface import Surface, fit_surface
-from rsmtune.errors import InputError, StudyError
+from rsmtune.doe.surface import Surface
+from rsmtune.errors import InputError
 from rsmtune.models.cann import export
 from rsmtune.models.fitted import Model
+from rsmtune.pricing import explain, monitoring
+from rsmtune.pricing.tariff import Tariff
+from rsmtune.report import summaries
+from rsmtune.report.chart import Chart
+from rsmtune.report.page import all_charts, notebook_summary, render_page
 from rsmtune.search.trials import Run
-from rsmtune.study import summaries
-from rsmtune.study.folder import FORMAT, Journal, open_folder, read_json, write_json
+from rsmtune.study import storage
+from rsmtune.study.folder import open_folder
+from rsmtune.study.layout import join_claims
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -45,18 +54,64 @@ class Findings:
     test: dict[str, float | None] = field(default_factory=dict)
     model: Model | None = None
     journal: Sequence[Run] = ()
+    versions: dict[str, str] = field(default_factory=storage.library_versions)
 
     def predict(self, table: pd.DataFrame, *, rate: bool = False, prepared: bool = False) -> Floats:
         """The expected target for each row's exposure or, with `rate`, for one unit of it.
 
-        A model tuned behind an R recipe takes only `prepared` rows, already baked by it.
+        A table without the exposure column gets annual rates. A model tuned behind an R recipe
+        takes only `prepared` rows, already baked by it, here and in the methods below.
         """
-        if self.study.get("prepared") and not prepared:
-            raise InputError(
-                "This model was tuned behind a recipe, which is not stored with it. "
-                "Bake the rows with that recipe, and say so with `prepared`."
-            )
-        return self._model().predict(table, rate=rate)
+        return self._model(prepared=prepared).predict(table, rate=rate)
+
+    def contributions(
+        self, table: pd.DataFrame, *, draws: int = 16, prepared: bool = False
+    ) -> pd.DataFrame:
+        """What each column adds to each row's annual rate, on the link scale.
+
+        These are Shapley values, sampled with `draws` orders of the columns. A row's entries,
+        with ``(base)``, add up exactly to its prediction on that scale.
+        """
+        return explain.contributions(self._model(prepared=prepared), table, draws)
+
+    def partial_dependence(self, table: pd.DataFrame, *, prepared: bool = False) -> pd.DataFrame:
+        """Each column's mean effect over these rows, on the link scale, at each of its values."""
+        model = self._model(prepared=prepared)
+        dependence = explain.partial_dependence(model, model.encode(table)[0])
+        return dependence[~dependence["column"].isin(list(model.held))].reset_index(drop=True)
+
+    def importance(
+        self, table: pd.DataFrame, *, claims: pd.DataFrame | None = None, prepared: bool = False
+    ) -> pd.DataFrame:
+        """How much these rows' deviance rises when each column is shuffled."""
+        model = self._model(prepared=prepared)
+        table, rows, _ = self._experience(table, claims)
+        return explain.importance(model, *monitoring.priced(model, table, rows))
+
+    def evaluate(
+        self, table: pd.DataFrame, *, claims: pd.DataFrame | None = None, prepared: bool = False
+    ) -> monitoring.Evaluation:
+        """Actual against expected, and drift, on later experience; with its `claims` if apart."""
+        return monitoring.evaluate(self._model(prepared=prepared), *self._experience(table, claims))
+
+    def _experience(
+        self, table: pd.DataFrame, claims: pd.DataFrame | None
+    ) -> tuple[pd.DataFrame, Portfolio, list[str]]:
+        """Rows with their targets, checked as the study's own were."""
+        model, table, given = self._model(), as_table(table), self.study["arguments"]
+        present = set(map(str.casefold, table.columns))
+        audit = [name for name in given["audit"] if name.casefold() in present]
+        roles = Roles(given["target"], given["exposure"], given["weight"], audit=audit)
+        notes: list[str] = []
+        if claims is not None:
+            table, roles, found = join_claims(table, roles, claims, given["key"], model.family.name)
+            notes = found.notes
+        roles = replace(roles, categorical=[n for n in audit if n in given["categorical"]])
+        rows, counted = assemble(table, roles := roles.resolve(table), with_features=False)
+        model.family.check_target(rows, table[roles.target])
+        if claims is not None:
+            rows = replace(rows, target=found.totals(len(table))[rows.rows].clip(0))
+        return table, rows, notes + counted
 
     def to_keras(self) -> Any:
         """A tuned CANN as a `keras.Model` that takes `keras_inputs`."""
@@ -66,45 +121,51 @@ class Findings:
         """Rows as the exported Keras model takes them."""
         return export.keras_inputs(self._model(), table)
 
-    def _model(self) -> Model:
+    def _model(self, *, prepared: bool = True) -> Model:
         if self.model is None:
             raise InputError("This result comes from an objective, and holds no model.")
+        if self.study.get("prepared") and not prepared:
+            raise InputError(
+                "This model was tuned behind a recipe, which is not stored with it. "
+                "Bake the rows with that recipe, and say so with `prepared`."
+            )
         return self.model
 
-    def save(self, folder: str | Path) -> None:
+    @cached_property
+    def charts(self) -> dict[str, Chart]:
+        """The report's figures by name. Each has its `data`, and shows itself in Jupyter."""
+        return all_charts(vars(self))
+
+    def plot(self, name: str = "effects") -> Any:
+        """One of `charts` as a Matplotlib figure."""
+        if name not in self.charts:
+            raise InputError(f"There is no chart {name!r}; there are {', '.join(self.charts)}.")
+        return self.charts[name].figure()
+
+    def save_report(self, path: str | Path, deadline: float = inf) -> None:
+        """Write the HTML report. Charts not drawn by `deadline`, a monotonic time, are left out."""
+        page = render_page(vars(self), self.charts, storage.study_file(self.study), deadline)
+        Path(path).expanduser().write_text(page, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        return notebook_summary(vars(self), self.charts)
+
+    def save(self, folder: str | Path, *, report: bool = True) -> None:
         """Write the result to a folder that is new, or already this study's."""
         with open_folder(folder, self.study) as path:
             assert path is not None
-            self.write(path)
+            self.write(path, inf if report else None)
 
-    def write(self, path: Path) -> None:
-        """Fill a locked folder. The summary comes last, and marks the study as finished."""
-        journal = Journal(path)
-        recorded = journal.read()
-        for run in self.journal:
-            if run.trial.number not in recorded:
-                journal.append(run)
-        if self.model is not None:
-            self.model.save(path / "model")
-        write_csv(self.runs, path / "runs.csv")
-        write_csv(self.effects, path / "effects.csv")
-        summary: dict[str, Any] = {"format": FORMAT, "runs": len(self.runs)}
-        tables, surfaces = {}, {}
-        for item in fields(self):
-            value = getattr(self, item.name)
-            if isinstance(value, pd.DataFrame):
-                tables[item.name] = value.to_dict("list")
-            elif item.name == "surfaces":
-                surfaces = {stage: _surface_runs(surface) for stage, surface in value.items()}
-            elif item.name not in ("study", "model", "journal"):
-                summary[item.name] = value
-        write_json(path / "tables.json", {"format": FORMAT, "tables": tables, "surfaces": surfaces})
-        write_json(path / "summary.json", summary)
+    def write(self, path: Path, deadline: float | None = inf) -> None:
+        """Fill a locked folder; without a `deadline` for the report, leave that out."""
+        with storage.writing(path, self):
+            if deadline is not None:
+                self.save_report(path / "report.html", deadline)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Result(Findings):
-    """The result of `tune`, `minimize` or a `Study`; see also `Findings`.
+    """The result of `tune`, `auto`, `minimize` or a `Study`; see also `Findings`.
 
     Attributes
     ----------
@@ -119,9 +180,18 @@ class Result(Findings):
         How far each factor can move alone from `best` within the tolerance; and the cheapest
         setting found that is within it.
     surfaces
-        The classical strategy's least-squares fits, by stage.
+        Least-squares fits: the classical strategy's by stage, else one in the ``leading`` factors.
     actual_over_expected, test_actual_over_expected
         The ratio of totals on the learning rows, and on the test rows.
+    review
+        Tables by name: ``metrics``, ``lift``, ``double_lift``, ``lorenz``, ``actual_expected``,
+        ``changes``, ``dislocation``, ``importance`` and ``partial_dependence``.
+    tariff
+        The model as rating tables, with `table`, `predict` and `export`.
+    refitted
+        Whether the model and the tariff were fitted again to all rows, after the test.
+    leaderboard, ensemble, curve
+        From `auto`: each model's best run, the final members, and the loss against the budget.
     """
 
     verdict: str
@@ -134,6 +204,12 @@ class Result(Findings):
     surfaces: dict[str, Surface] = field(default_factory=dict)
     actual_over_expected: float | None = None
     test_actual_over_expected: float | None = None
+    review: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tariff: Tariff | None = None
+    refitted: bool = False
+    leaderboard: pd.DataFrame | None = None
+    ensemble: pd.DataFrame | None = None
+    curve: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return summaries.describe_result(vars(self))
@@ -165,12 +241,6 @@ class FactorialResult(Findings):
         return summaries.describe_factorial(vars(self))
 
 
-def _surface_runs(surface: Surface) -> dict[str, Any]:
-    runs = dict(zip(surface.factors, surface.coded.T, strict=True))
-    runs |= {"(loss)": surface.ols.model.endog, "(levels)": surface.blocks}
-    return {"runs": runs, "factors": surface.factors, "order": surface.order}
-
-
 def load_result(folder: str | Path, *, trusted: Sequence[str] = ()) -> Result | FactorialResult:
     """Open a finished study's folder. Nothing in it is run as code.
 
@@ -181,25 +251,13 @@ def load_result(folder: str | Path, *, trusted: Sequence[str] = ()) -> Result | 
     trusted
         For a scikit-learn model, the names of any types from outside scikit-learn that it may hold.
     """
-    path = Path(folder).expanduser()
-    if not (path / "study.json").exists():
-        raise InputError(f"{path} is not a study's folder: it has no study.json.")
-    if not (path / "summary.json").exists():
-        raise StudyError(f"The study in {path} is unfinished. Repeat its command to resume it.")
-    summary, stored, study = (
-        read_json(path / f"{name}.json") for name in ("summary", "tables", "study")
-    )
-    del summary["format"], study["format"]
-    for name, columns in stored["tables"].items():
-        summary[name] = pd.DataFrame(columns, dtype=object if name == "region" else None)
-    if stored["surfaces"]:
-        summary["surfaces"] = {
-            stage: fit_surface(pd.DataFrame(fit.pop("runs")), "(loss)", block="(levels)", **fit)
-            for stage, fit in stored["surfaces"].items()
-        }
-    return (FactorialResult if "scores" in summary else Result)(
-        **summary,
-        study=study,
-        model=Model.load(path / "model", trusted) if "data" in study else None,
-        journal=[run for _, run in sorted(Journal(path).read().items())],
-    )
+    parts = storage.read(Path(folder).expanduser(), trusted)
+    return (FactorialResult if "scores" in parts else Result)(**parts)
+
+
+def finished_result(folder: Path | None, *, refit: bool) -> Result | None:
+    """The stored result, unless there is none or it lacks a refit that is now wanted."""
+    if folder is None or not (folder / "summary.json").exists():
+        return None
+    result = load_result(folder)
+    return result if isinstance(result, Result) and (result.refitted or not refit) else None

@@ -28,7 +28,7 @@ def sync_sheet(search: Search, path: Path, seed_of: Callable[[int], int]) -> int
     sheet = pd.DataFrame(columns=names)
     if path.exists():
         # Failures are read as infinite losses, which keeps the column one of numbers.
-        sheet = read_delimited(path, "utf-8", None, {"failed": "9e999"})
+        sheet = read_delimited(path, None, None, {"failed": "9e999"})
         sheet = sheet.rename(columns={find_column(sheet, n, "a run sheet's"): n for n in names})
     if sheet["run"].duplicated().any():
         raise InputError(

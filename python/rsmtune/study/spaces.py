@@ -57,6 +57,11 @@ def default_space(learner: Learner, rows: int, params: Settings, task: Task) -> 
             "bagging_fraction": Real(0.5, 1, default=1),
             "lambda_l2": Real(0.1, 300, log=True, default=1),
         },
+        "forest": {
+            "min_data_in_leaf": Integer(max(leaf // 16, 3), leaf * 4, log=True, default=leaf // 2),
+            "feature_fraction_bynode": Real(0.2, 1, default=0.5),
+            "bagging_fraction": Real(0.2, 0.9, default=0.63),
+        },
         "glm": {
             "penalty": Real(0.1, 3000, log=True, default=25),
             "smoothing": Real(0.05, 500, log=True, default=5),

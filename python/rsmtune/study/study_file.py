@@ -71,7 +71,7 @@ def read_study(path: str | Path) -> dict[str, Any]:
 
 
 def read_data(
-    data: str, *, cleaned: bool = False, encoding: str = "utf-8", decimal: str | None = None
+    data: str, *, cleaned: bool = False, encoding: str | None = None, decimal: str | None = None
 ) -> pd.DataFrame:
     """A data set by name, or a file."""
     if data in datasets.RELEASES or not Path(data).suffix:

@@ -2,33 +2,29 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rsmtune.data.columns import Floats
+from rsmtune.data.roles import Names
 from rsmtune.data.schema import Schema
 from rsmtune.doe.factors import Choice, Settings, Space
 from rsmtune.errors import InputError, StudyError
 from rsmtune.models.catalogue import describe_task, find_learner
-from rsmtune.models.fitted import Model
 from rsmtune.models.formula import parse_formula
-from rsmtune.models.glm import fit_glm
 from rsmtune.search.loop import Search, make_strategy, one_thread
-from rsmtune.study.comparison import gain_table, judge, paired_gain
+from rsmtune.study.assessment import TOLERANCE, assessed, on_all_rows, refitted, without_constraints
 from rsmtune.study.conclusion import conclude, search_identity
+from rsmtune.study.devices import place
 from rsmtune.study.driver import Display, describe_plan, drive
-from rsmtune.study.experiment import Experiment, worker_count
+from rsmtune.study.experiment import Experiment
 from rsmtune.study.folder import Journal, open_folder
-from rsmtune.study.layout import FoldFeatures, Folds, Layout, Names, make_roles
-from rsmtune.study.result import Result, load_result
+from rsmtune.study.layout import FoldFeatures, Folds, Layout
+from rsmtune.study.result import Result, finished_result
 from rsmtune.study.spaces import default_space, study_params
-from rsmtune.study.workers import Failure, Workers
-
-_TOLERANCE = 0.0005  # of the loss: a difference that no pricing decision would turn on
+from rsmtune.study.workers import Failure
 
 
 def tune(
@@ -40,10 +36,17 @@ def tune(
     offset: str | None = None,
     ignore: Names = (),
     categorical: Names = (),
+    keep: Names = (),
     group: str | None = None,
     time: str | None = None,
     baseline: str | None = None,
+    baseline_is_amount: bool = False,
     monotone: Mapping[str, str | int] | None = None,
+    control: Names | Mapping[str, Any] = (),
+    audit: Names = (),
+    claims: pd.DataFrame | None = None,
+    key: str | None = None,
+    cap: float | None = None,
     test_column: str | None = None,
     test_share: float = 0.2,
     folds: Folds = None,
@@ -58,7 +61,10 @@ def tune(
     strategy: str = "sequential",
     options: Mapping[str, Any] | None = None,
     tolerance: float | None = None,
+    refit: bool = False,
     workers: int | None = None,
+    device: str = "auto",
+    ray: str | None = None,
     run_timeout: float = 3600,
     out: str | Path | None = None,
     progress: bool = True,
@@ -73,14 +79,22 @@ def tune(
     exposure, weight, offset
         The time at risk (for Gamma totals, the claim count); a case weight; and a term
         already on the link scale.
-    ignore, categorical
-        Columns to leave out, and numeric columns to treat as categories.
+    ignore, categorical, keep
+        Columns to leave out; numeric columns to treat as categories; and columns to keep
+        although they look like an identifier or seem to give the target away.
     group, time
         A policyholder, whose rows stay together; and a period, the latest of which is tested on.
-    baseline
-        The tariff in force, as an annual rate. It is rebased and compared on the test rows.
+    baseline, baseline_is_amount
+        The tariff in force, as an annual rate unless declared an amount for the row's exposure.
+        It is rebased, and is the main comparator on the test rows.
     monotone
-        ``"+"`` or ``"-"`` by column, for boosted trees.
+        ``"+"`` or ``"-"`` by column: the price never moves the other way.
+    control, audit
+        Columns that are fitted but held at one value in prices, by default the latest, or a
+        mapping to those values; and columns that are never fitted, but reported by.
+    claims, key, cap
+        A table of single claims, whose column `target` is summed by the policies' `key`; and the
+        amount or, below 1, the quantile at which claims are capped. The excess is loaded back.
     test_column, test_share
         A true/false column that marks the test rows; else the share to draw.
     folds
@@ -89,31 +103,25 @@ def tune(
     family, tweedie_power
         poisson, gamma, tweedie, gaussian or binomial; by default inferred, and shown.
     model
-        ``"cann"``, ``"catboost"``, ``"lightgbm"``, ``"glm"`` or a scikit-learn estimator.
+        ``"cann"``, ``"catboost"``, ``"lightgbm"``, ``"forest"``, ``"glm"`` or a scikit-learn
+        estimator.
     glm
         The GLM under the CANN and in the comparison: ``"auto"``, a recipe or a formula.
     space, params
         The factors to vary, by default the model's usual ones; and settings to hold fixed.
     budget, seed, strategy, options, tolerance, out, progress
         As in `minimize`.
+    refit
+        After the test, fit the chosen setting to all rows. The test figures stay with it.
+    device, ray
+        ``"auto"``, ``"cpu"`` or ``"gpu"``; and the HOST:PORT of a running Ray cluster to use.
     workers, run_timeout
         Processes, by default one a core; and the seconds after which a fit is ended.
     fold_features
         A function from the positions of training rows and of other rows to the features of
         both, learned on the first. This is how R's recipes enter.
     """
-    layout = Layout.of(
-        table,
-        make_roles(locals()),
-        family=family,
-        tweedie_power=tweedie_power,
-        folds=folds,
-        test_share=test_share,
-        seed=seed,
-        fold_features=fold_features,
-    )
-    if not len(layout.final[1]):
-        raise InputError("The folds use every row, which leaves none to test on.")
+    layout = Layout.of(locals()).with_test_rows()
     learner, given = find_learner(model), dict(params or {})
     if learner.name == "glm":
         given.setdefault("formula", glm)
@@ -124,7 +132,7 @@ def tune(
     if learner.seed_setting in {learner.aliases.get(name, name) for name in (*fixed, *factors)}:
         raise InputError(f"Replicates need seeds of their own: leave `{learner.seed_setting}` out.")
     for formula in {glm, fixed.get("formula", glm)} - {"auto"}:
-        parse_formula(formula, Schema.learn(rows.features, np.ones(len(rows))))
+        parse_formula(formula, Schema.learn(rows.features, rows.volume))
     hints = {
         "batch_size": 4 if len(layout.folds) == 1 else 2,
         "shared": next((n for n in factors if learner.aliases.get(n, n) == learner.length), None),
@@ -138,7 +146,10 @@ def tune(
         options=options,
         hints=hints,
     )
-    pool = Workers(worker_count(workers, fixed), learner.library, run_timeout)
+    del rows
+    learner, fixed, pool = place(
+        learner, fixed, device=device, workers=workers, ray=ray, run_timeout=run_timeout
+    )
     experiment = Experiment(layout, learner, fixed, glm, seed, pool)
     experiment.check(_extremes(factors), [*factors, *given])
     identity = layout.identity() | search_identity(chosen, tolerance, options)
@@ -150,23 +161,25 @@ def tune(
         Display(shown=progress) as display,
         one_thread(),
     ):
-        if folder and (folder / "summary.json").exists() and isinstance(model, str):
+        if isinstance(model, str) and (finished := finished_result(folder, refit=refit)):
             display.say(f"The study in {folder} is already finished.")
-            finished = load_result(folder)
-            assert isinstance(finished, Result)
             return finished
-        display.say(layout.describe(), *layout.notes, describe_plan(chosen))
+        display.say(*layout.describe(), describe_plan(chosen))
         search = Search(chosen)
         drive(search, experiment.evaluate, Journal(folder), display)
         lowest = min(run.loss for run in search.runs if run.ok)
         result = conclude(
             search,
             identity,
-            tolerance or _TOLERANCE * lowest,
+            tolerance or TOLERANCE * lowest,
             lambda replicate: experiment.fit_seed(0, replicate),
         )
         display.say("Fitting the final models and scoring the test rows.")
+        experiment.end_search()
         result = _tested(result, experiment)
+        if refit:
+            whole = on_all_rows(experiment)
+            result = refitted(result, whole, whole.fitted(result.best))
         if folder:
             result.write(folder)
     return result
@@ -183,48 +196,11 @@ def _extremes(space: Space) -> list[Settings]:
 
 def _tested(result: Result, experiment: Experiment) -> Result:
     """Fit the chosen and the default setting to all learning rows, and open the test rows."""
-    layout, family = experiment.layout, experiment.layout.family
-    models = experiment.final_models(
-        [result.best] + [result.default] * (result.best != result.default)
-    )
-    model, default = models[0], models[-1]
-    if isinstance(model, Failure):
-        raise StudyError(f"The final fit of {result.best} failed ({model.status}): {model.message}")
-    final = experiment.final
-    learning, test = map(layout.portfolio.take, layout.final)
-    training = replace(final.training, start=None)
-    linear = Model.balanced(training, [final.base or fit_glm(training, experiment.glm)])
-    scores: dict[str, Floats] = {"model": model.score(final.x, final.tariff)}
-    notes = [*layout.notes, *(f"Test rows: {note}" for note in final.notes), *result.notes]
-    if isinstance(default, Failure):
-        notes.append(f"The default's final fit failed ({default.status}): {default.message}")
-    else:
-        scores["default"] = default.score(final.x, final.tariff)
-    scores["glm"] = linear.score(final.x)
-    scores["null"] = np.full(len(test), family.balance(training.response))
-    if learning.baseline is not None and test.baseline is not None:
-        rebasing = family.balance(training.response, family.to_link(learning.baseline))
-        scores["baseline"] = family.to_link(test.baseline) + rebasing
-    gains = {
-        rival: paired_gain(family, final.response, test.group, scores["model"], score)
-        for rival, score in scores.items()
-        if rival != "model"
-    }
-    fitted = model.score(training.x, learning.baseline if model.baseline else None)
-    ratios = [
-        float(
-            response.weight @ response.y / (response.weight @ family.mean(response.offset + score))
-        )
-        for response, score in ((training.response, fitted), (final.response, scores["model"]))
-    ]
-    losses = {name: family.deviance(final.response, score) for name, score in scores.items()}
-    return replace(
-        result,
-        model=model,
-        verdict=judge(gains, result.tolerance),
-        test={"model": None, "default": None} | losses,
-        comparisons=pd.concat([result.comparisons, gain_table(gains)], ignore_index=True),
-        actual_over_expected=ratios[0],
-        test_actual_over_expected=ratios[1],
-        notes=notes,
-    )
+    best = result.best
+    fitted = experiment.fitted_each([best] + [result.default] * (best != result.default))
+    if isinstance(model := fitted[0], Failure):
+        raise StudyError(f"The final fit of {best} failed ({model.status}): {model.message}")
+    rivals = {"default": fitted[-1], "glm": experiment.linear()}
+    if experiment.layout.roles.monotone:
+        rivals["unconstrained"] = without_constraints(experiment).fitted(best)
+    return assessed(result, experiment, model, rivals)

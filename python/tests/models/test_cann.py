@@ -8,7 +8,8 @@ from scipy.special import kl_div
 from sklearn.base import clone
 
 import rsmtune as rt
-from rsmtune.data.roles import Roles, assemble
+from rsmtune.data.portfolio import assemble
+from rsmtune.data.roles import Roles
 from rsmtune.errors import DivergedError
 from rsmtune.models.cann import trainer as trainer_module
 from rsmtune.models.cann.learner import LEARNING_RATES, CANNLearner

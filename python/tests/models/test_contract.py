@@ -9,7 +9,8 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import rsmtune as rt
-from rsmtune.data.roles import Roles, assemble
+from rsmtune.data.portfolio import assemble
+from rsmtune.data.roles import Roles
 from rsmtune.models.catalogue import check_settings, describe_task, find_learner, with_base
 from rsmtune.models.families import Family
 from rsmtune.models.fitted import Model

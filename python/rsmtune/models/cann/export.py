@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rsmtune.data.roles import read_volume
 from rsmtune.data.schema import UNSEEN
 from rsmtune.errors import InputError
 from rsmtune.models.cann.network import Network
@@ -44,16 +43,17 @@ def to_keras(model: Model) -> Any:
 def keras_inputs(model: Model, table: pd.DataFrame) -> dict[str, np.ndarray]:
     """Scaled numbers, embedding codes, the GLM's or tariff's link-scale score, and exposure."""
     networks = _networks(model)
-    x, notes = model.schema.encode(table)
-    if (x[:, model.schema.categorical] == UNSEEN).any():
-        raise InputError(f"A Keras model has no place for new levels. {' '.join(notes)}")
+    x, given = model.encode(table)
+    if new := [model.schema.names[j] for j in model.schema.categorical if UNSEEN in x[:, j]]:
+        raise InputError(f"A Keras model has no place for the new levels in {new[0]!r}.")
     numbers, codes = networks[0].inputs.apply(x)
     silent = replace(networks[0], weights=[np.zeros_like(w) for w in networks[0].weights])
-    exposure = read_volume(table, model.exposure)
+    base = replace(model, members=(silent,)).score(x) + given + np.log(model.loading)
+    exposure = model.exposures(table, rate=False)
     arrays: dict[str, np.ndarray] = {
         "numbers": numbers.T,
         "codes": codes.T,
-        "base": replace(model, members=(silent,)).linear_predictor(table)[:, None],
+        "base": base[:, None],
         "exposure": (np.ones(len(x)) if exposure is None else exposure)[:, None],
     }
     return {name: array for name, array in arrays.items() if array.shape[1]}

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from rsmtune.data.columns import Floats
-from rsmtune.data.schema import Schema
-from rsmtune.models.binning import knots
+from rsmtune.data.columns import Floats, Ints
+from rsmtune.models.protocol import Training
+from rsmtune.data.bands import knots
 
 Singles = NDArray[np.float32]
 Codes = NDArray[np.int32]
@@ -67,9 +67,12 @@ class Inputs:
     embedded: list[Embedded]
 
     @classmethod
-    def learn(cls, x: Floats, schema: Schema, bins: int) -> Self:
-        """Scale numbers, centre two-level columns, embed the others and, with `bins`, numbers."""
-        scaled, levels, binned = [], [], []
+    def learn(cls, training: Training, bins: int) -> Self:
+        """Scale numbers, centre two-level columns, embed the others and, with `bins`, numbers.
+
+        A monotone column enters as zeros, so that only the base shapes its effect.
+        """
+        x, schema, scaled, levels, binned = training.x, training.schema, [], [], []
         # The table's size is rounded up so that nearby bin counts share a compiled program.
         size = max(32, 1 << (bins - 1).bit_length())
         for j, column in enumerate(schema.columns):
@@ -78,6 +81,9 @@ class Inputs:
                     levels.append(Embedded(j, len(column.levels)))
                 else:
                     scaled.append(Scaled(j, 0.0, len(column.levels) - 1.0, reach=0.5))
+                continue
+            if column.name in training.monotone:
+                scaled.append(Scaled(j, 0.0, 0.0))
                 continue
             values = np.where(np.isnan(x[:, j]), column.median, x[:, j])
             low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
@@ -96,12 +102,13 @@ class Inputs:
         """Where each embedded column's rows begin in the joint table, and where it ends."""
         return np.cumsum([0, *(each.size for each in self.embedded)])
 
-    def apply(self, x: Floats) -> tuple[Singles, Codes]:
-        """Numbers and joint-table codes, each laid out as inputs by rows."""
-        numbers = np.empty((len(self.scaled), len(x)), dtype=np.float32)
+    def apply(self, x: Floats, order: Ints | None = None) -> tuple[Singles, Codes]:
+        """Numbers and joint-table codes of the rows in `order`, laid out as inputs by rows."""
+        rows, count = (slice(None), len(x)) if order is None else (order, len(order))
+        numbers = np.empty((len(self.scaled), count), dtype=np.float32)
         for i, scaled in enumerate(self.scaled):
-            numbers[i] = scaled.apply(x)
-        codes = np.empty((len(self.embedded), len(x)), dtype=np.int32)
+            numbers[i] = scaled.apply(x)[rows]
+        codes = np.empty((len(self.embedded), count), dtype=np.int32)
         for i, embedded in enumerate(self.embedded):
-            codes[i] = embedded.apply(x) + self.starts[i]
+            codes[i] = embedded.apply(x)[rows] + self.starts[i]
         return numbers, codes

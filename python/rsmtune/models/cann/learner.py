@@ -36,6 +36,7 @@ class CANNLearner(Learner):
     length = "epochs"
     builds_on_base = True
     library = "rsmtune.models.cann.trainer"
+    fits_a_worker = 40  # XLA never frees a compiled program
     defaults: ClassVar[Mapping[str, Any]] = {
         "n1": 20,
         "n2": 15,
@@ -126,4 +127,33 @@ class CANNLearner(Learner):
     ) -> list[Scorer]:
         from rsmtune.models.cann.trainer import Trainer
 
-        return list(Trainer(training, settings, seed).train(lengths, int(settings["patience"])))
+        return list(Trainer(training, settings, seed).train(lengths))
+
+
+class PopulationLearner(CANNLearner):
+    """The CANN on a GPU: networks that see the same batches train as one population."""
+
+    def team(self, settings: Mapping[str, Any]) -> str:
+        completed = self.complete(settings)
+        return repr([completed[n] for n in ("batch_size", "bins", "activation", "early_stopping")])
+
+    def fit_many(
+        self,
+        training: Training,
+        trials: Sequence[Mapping[str, Any]],
+        seed: int,
+        *,
+        final: bool = False,  # noqa: ARG002
+    ) -> list[Scorer]:
+        from rsmtune.models.cann.population import train_population
+
+        completed = [self.complete(trial) for trial in trials]
+        teams: dict[str, dict[str, list[int]]] = {}
+        for i, trial in enumerate(trials):
+            teams.setdefault(self.team(trial), {}).setdefault(self.shared_fit(trial), []).append(i)
+        scorers: dict[int, Scorer] = {}
+        for fits in (list(team.values()) for team in teams.values()):
+            members = [(completed[fit[0]], [int(completed[i]["epochs"]) for i in fit]) for fit in fits]
+            for fit, networks in zip(fits, train_population(training, members, seed), strict=True):
+                scorers.update(zip(fit, networks, strict=True))
+        return [scorers[i] for i in range(len(trials))]

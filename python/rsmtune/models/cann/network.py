@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from rsmtune.data.columns import Floats
+from rsmtune.errors import DivergedError
 from rsmtune.models.cann.inputs import Embedded, Inputs, Scaled, Singles
 from rsmtune.models.protocol import Scorer
 
@@ -31,17 +32,19 @@ class Network(Scorer):
     length: int | None = None
 
     def score(self, x: Floats) -> Floats:
-        numbers, codes = self.inputs.apply(x)
-        table, *layers = self.weights
+        if not all(np.isfinite(weight).all() for weight in self.weights):
+            raise DivergedError(f"The network's weights are not finite after {self.length} epochs.")
+        # In double precision, a row's score does not depend on its place among the rows.
+        table, *layers = (weight.astype(float) for weight in self.weights)
         score = np.empty(len(x))
         for start in range(0, len(x), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            units = np.vstack([numbers[:, rows], *table.take(codes[:, rows], axis=1)])
+            numbers, codes = self.inputs.apply(x[start : start + _CHUNK])
+            units = np.vstack([numbers, *table.take(codes, axis=1)])
             for kernel, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
-                units = kernel @ units + bias
-                units = np.tanh(units) if self.activation == "tanh" else np.maximum(units, 0)
-            # Summed in double precision, so that a row's score does not depend on its place.
-            score[rows] = (layers[-2].astype(float) @ units + layers[-1])[0]
+                units = kernel @ units
+                units += bias
+                units = np.tanh(units, out=units) if self.activation == "tanh" else units.clip(0)
+            score[start : start + _CHUNK] = (layers[-2] @ units + layers[-1])[0]
         return score
 
     def keras_output(self, numbers: Any, codes: Any) -> Any:

@@ -8,7 +8,7 @@ decay are values, not shapes, so fits of one architecture share a compiled progr
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import prod
 from typing import Any, NamedTuple
 
@@ -45,12 +45,16 @@ class Architecture:
         layers = [shape for m, n in pairwise(widths) for shape in ((n, m), (n, 1))]
         return [(self.dimensions, self.levels), *layers]
 
+    @property
+    def spans(self) -> list[slice]:
+        """Where each of the weights lies in the flat vector."""
+        ends = accumulate(map(prod, self.shapes), initial=0)
+        return [slice(*pair) for pair in pairwise(ends)]
+
     def unpack(self, flat: Any, xp: Any = tf) -> list[Any]:
         """Cut the flat vector into weights, and turn bins' steps into their embeddings."""
-        ends = np.cumsum([0, *map(prod, self.shapes)]).tolist()
         table, *layers = (
-            xp.reshape(flat[start:end], shape)
-            for (start, end), shape in zip(pairwise(ends), self.shapes, strict=True)
+            xp.reshape(flat[span], shape) for span, shape in zip(self.spans, self.shapes, strict=True)
         )
         return [self.mix_bins(table, xp), *layers]
 
@@ -63,7 +67,7 @@ class Architecture:
         steps = (steps - np.float32(0.5)) * np.float32(2 / np.sqrt(size))
         first = self.levels - columns * size
         mixed = xp.reshape(table[:, first:], [-1, size]) @ (steps.T if backward else steps)
-        return xp.concat([table[:, :first], xp.reshape(mixed, [self.dimensions, -1])], axis=1)
+        return xp.concat([table[:, :first], xp.reshape(mixed, [table.shape[0], -1])], axis=1)
 
 
 class Rows(NamedTuple):
@@ -76,6 +80,11 @@ class Rows(NamedTuple):
     offset: Tensor
     fitting: Tensor
     total: Tensor
+
+    def batch(self, k: Tensor, batches: Tensor) -> tuple[Tensor, Tensor]:
+        """Where a batch starts and stops. Sizes differ by at most one, so none is tiny."""
+        k, n, b = (tf.cast(value, tf.int64) for value in (k, self.fitting, batches))
+        return tf.cast(k * n // b, tf.int32), tf.cast((k + 1) * n // b, tf.int32)
 
 
 class State(NamedTuple):
@@ -95,8 +104,15 @@ class Schedule(NamedTuple):
     decay: Tensor
     memory: Tensor  # the share of the running average of the weights that a step keeps
 
+    def advance(self, state: State, move: Tensor, slots: Slots) -> State:
+        """The state after an optimizer's move."""
+        step = state.step + 1
+        weights = state.weights - self.rate * (move + self.decay * state.weights)
+        memory = tf.minimum(self.memory, 1 - 1 / step)
+        return State(weights, weights + memory * (state.average - weights), slots, step)
 
-def _window(array: Tensor, start: Tensor, size: int) -> Tensor:
+
+def window(array: Tensor, start: Tensor, size: int) -> Tensor:
     # `array[..., start:start + size]` would compile again for every value of `start`.
     shape = [*array.shape[:-1], size]
     starts = [0] * (len(shape) - 1) + [start]
@@ -111,7 +127,7 @@ class _Tile:
     ) -> None:
         self.net, self.weights = net, weights
         numbers, self.codes, self.y, weight, offset = (
-            _window(array, start, net.tile) for array in rows[:5]
+            window(array, start, net.tile) for array in rows[:5]
         )
         self.weight = weight * tf.cast(tf.range(net.tile) < stop - start, tf.float32)
         table, *layers = weights
@@ -153,7 +169,7 @@ class _Tile:
         return [table, first, delta @ ones, *gradients]
 
 
-def _sum_over_tiles(
+def sum_over_tiles(
     part: Callable[[Tensor], list[Tensor]],
     zeros: list[Tensor],
     start: Tensor,
@@ -182,7 +198,7 @@ def _batch_gradient(
         table, *layers = (tf.add_n(list(each)) for each in zip(*parts, strict=True))
     else:
         zeros = [tf.zeros_like(weight) for weight in weights]
-        table, *layers = _sum_over_tiles(part, zeros, start, stop, net.tile)
+        table, *layers = sum_over_tiles(part, zeros, start, stop, net.tile)
     pieces = [tf.reshape(each, [-1]) for each in (net.mix_bins(table, backward=True), *layers)]
     return tf.concat(pieces, 0) / tf.cast(stop - start, tf.float32)
 
@@ -191,28 +207,21 @@ def _batch_gradient(
 def epoch_program(net: Architecture, *, stops: bool) -> Callable[..., tuple[State, Tensor]]:
     """The compiled function ``(state, rows, order, schedule) -> (state, stopping loss)``.
 
-    Batch ``k`` of ``b`` holds rows ``k n // b`` to ``(k + 1) n // b``: sizes differ by at most
-    one, so that no tiny last batch jolts the weights. `order` lists the batches to visit.
+    `order` lists the batches to visit.
     """
 
     def epoch(state: State, rows: Rows, order: Tensor, schedule: Schedule) -> tuple[State, Tensor]:
-        def edge(batch: Tensor) -> Tensor:
-            k, n, b = (tf.cast(v, tf.int64) for v in (batch, rows.fitting, schedule.batches))
-            return tf.cast(k * n // b, tf.int32)
-
         def update(i: Tensor, state: State) -> tuple[Tensor, State]:
-            batch, step = tf.gather(order, i), state.step + 1
-            gradient = _batch_gradient(net, state.weights, rows, edge(batch), edge(batch + 1))
-            move, slots = RULES[net.optimizer](gradient, state.slots, step)
-            weights = state.weights - schedule.rate * (move + schedule.decay * state.weights)
-            memory = tf.minimum(schedule.memory, 1 - 1 / step)
-            return i + 1, State(weights, weights + memory * (state.average - weights), slots, step)
+            batch = rows.batch(tf.gather(order, i), schedule.batches)
+            gradient = _batch_gradient(net, state.weights, rows, *batch)
+            move, slots = RULES[net.optimizer](gradient, state.slots, state.step + 1)
+            return i + 1, schedule.advance(state, move, slots)
 
         state = tf.while_loop(lambda i, _: i < schedule.batches, update, (0, state))[1]
         if not stops:
             return state, tf.constant(0.0)
         weights = net.unpack(state.average)
-        (loss,) = _sum_over_tiles(
+        (loss,) = sum_over_tiles(
             lambda at: [tf.cast(_Tile(net, weights, rows, at, rows.total).loss(), tf.float64)],
             [tf.constant(0.0, tf.float64)],
             rows.fitting,

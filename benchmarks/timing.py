@@ -1,0 +1,61 @@
+"""What the speed benchmarks share: the published network's rows, Keras's loop, and memory."""
+
+import subprocess
+import sys
+import time
+
+import psutil
+
+import rsmtune as rt
+from rsmtune.data.portfolio import assemble
+from rsmtune.data.roles import Roles
+from rsmtune.models.families import Family
+from rsmtune.models.protocol import Training
+
+
+def french_rows(count):
+    """Rows of freMTPL2freq as published: Area is a number; VehBrand and Region are embedded."""
+    policies = rt.load("freMTPL2freq", cleaned=True).sample(count, random_state=0)
+    policies["Area"] = policies["Area"].cat.codes
+    portfolio, _ = assemble(policies, Roles("ClaimNb", "Exposure", ignore=["IDpol"]))
+    return Training.prepare(portfolio, Family.named("poisson", has_exposure=True))
+
+
+def keras_fit(trainer, *, jit_compile=False):
+    """A function that runs epochs of a trainer's network and rows through `keras.Model.fit`."""
+    import keras
+
+    rows, settings = trainer.course.fitting, trainer.settings
+    numbers, codes, y, _, offset = (array.numpy().T[:rows].copy() for array in trainer.rows[:5])
+    inputs = [keras.Input(numbers.shape[1:]), keras.Input(codes.shape[1:], dtype="int32"), keras.Input((1,))]
+    network = trainer.train([0])[0].keras_output(*inputs[:2])
+    model = keras.Model(inputs, keras.ops.exp(network + inputs[2]))
+    model.compile(settings["optimizer"], "poisson", jit_compile=jit_compile)
+    data = [numbers, codes, offset[:, None]]
+    return lambda epochs: model.fit(data, y, settings["batch_size"], epochs, verbose=0)
+
+
+def seconds(function, *arguments):
+    """The time of one call."""
+    began = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - began
+
+
+def watched(*arguments):
+    """Run an rsmtune command. Returns its seconds, and its process tree's GiB every second.
+
+    Memory is the sum of resident sizes, which counts shared pages once for each process.
+    """
+    began, sizes = time.perf_counter(), []
+    with psutil.Popen([sys.executable, "-m", "rsmtune", *map(str, arguments)]) as process:
+        while process.poll() is None:
+            try:
+                tree = [process, *process.children(recursive=True)]
+                sizes.append(sum(each.memory_info().rss for each in tree) / 2**30)
+                process.wait(1)
+            except (psutil.NoSuchProcess, psutil.TimeoutExpired):
+                continue
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return time.perf_counter() - began, sizes

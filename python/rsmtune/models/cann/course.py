@@ -1,0 +1,140 @@
+"""What a fit's settings and seed decide before training: rows, batches, start and stopping."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import ceil
+
+import numpy as np
+import tensorflow as tf
+
+from rsmtune.data.columns import Ints
+from rsmtune.models.cann.inputs import Inputs, Singles
+from rsmtune.models.cann.network import Network
+from rsmtune.models.cann.optimizers import Tensor
+from rsmtune.models.cann.program import Architecture, Rows
+from rsmtune.models.protocol import Settings, Training
+
+
+class Course:
+    """The rows and batches of a fit. They do not depend on the network's shape.
+
+    A network may train inside a larger one. Units with zero weights in and out get no
+    gradient, so they stay silent, and cutting them off afterwards changes nothing.
+    """
+
+    def __init__(self, training: Training, settings: Settings, seed: int) -> None:
+        self.training, self.seed, self.rng = training, seed, np.random.default_rng(seed)
+        self.stops = bool(settings["early_stopping"])
+        everything = (np.arange(len(training.x)), np.arange(0))
+        fitting, stopping = training.stopping_split(seed) if self.stops else everything
+        self.order = np.concatenate([self.rng.permutation(fitting), stopping])
+        self.fitting, self.batches = len(fitting), ceil(len(fitting) / settings["batch_size"])
+        self.batch_size = ceil(self.fitting / self.batches)
+        self.inputs = Inputs.learn(training, int(settings["bins"]))
+        self.unit = 1.0
+
+    def architecture(self, settings: Settings, tile: int = 0, lanes: int = 0) -> Architecture:
+        """The network that completed settings describe."""
+        binned = [each.size for each in self.inputs.embedded if each.edges is not None]
+        return Architecture(
+            numbers=len(self.inputs.scaled),
+            lookups=len(self.inputs.embedded),
+            levels=int(self.inputs.starts[-1]),
+            binned=(len(binned), max(binned, default=0)),
+            dimensions=int(settings["embedding"]),
+            hidden=tuple(settings["hidden"]),
+            activation=settings["activation"],
+            optimizer=settings["optimizer"],
+            family=self.training.family,
+            tile=tile,
+            lanes=lanes,
+        )
+
+    def upload(self, net: Architecture) -> Rows:
+        """Put the rows on the device, with amounts in units that give gradients of order one."""
+        training = self.training
+        response, family = training.response, training.family
+        start = 0.0 if training.start is None else training.start
+        y, offset = response.y, response.offset + start + family.balance(response, start)
+        if family.link == "identity":
+            self.unit = float((y - offset).std()) or 1.0
+            y, offset = (y - offset) / self.unit, np.zeros(len(y))
+        elif not family.exposure_is_offset:
+            mean = np.average(y, weights=response.weight)
+            y, offset = y / mean, offset - np.log(mean)
+        # Rounding the length up lets folds of nearly equal size share a compiled program.
+        needed = len(y) + net.tile * max(net.lanes, 1)
+        grain = max(1024, 1 << (needed.bit_length() - 4))
+        order = np.resize(self.order, ceil(needed / grain) * grain)
+        arrays = [*map(tf.constant, self.inputs.apply(training.x, order))]
+        arrays += [tf.constant(v.astype(np.float32)[order]) for v in (y, response.weight, offset)]
+        return Rows._make([*arrays, tf.constant(self.fitting), tf.constant(len(y))])
+
+    def padded(self, order: Ints) -> Tensor:
+        """An order of batches at a length that many fits share."""
+        size = max(4096, 1 << (self.batches - 1).bit_length())
+        return tf.constant(np.pad(order.astype(np.int32), (0, size - len(order))))
+
+    def steering(self, settings: Settings) -> tuple[float, float, float]:
+        """The rate, the decay and the memory of a `Schedule`."""
+        steps = max(settings["averaging"] * self.batches, 1)
+        return settings["learning_rate"], settings["weight_decay"], 1 - 1 / steps
+
+    def initial_weights(self, settings: Settings, within: Architecture) -> Singles:
+        """Glorot's kernels and a zero output layer, so that training starts at the base.
+
+        With zero biases a tanh network is an odd function, while the product of two features
+        is even: interactions would have no gradient, and the fit would stall at the GLM.
+        """
+        rng, reach = np.random.default_rng([self.seed, 1]), float(within.activation == "tanh")
+        table, *layers = self.architecture(settings).shapes
+        parts = [rng.uniform(-0.05, 0.05, table)]
+        for kernel, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
+            limit = np.sqrt(6 / sum(kernel))
+            parts += [rng.uniform(-limit, limit, kernel), rng.uniform(-reach, reach, bias)]
+        flat = np.zeros(within.spans[-1].stop, dtype=np.float32)
+        for part, span, shape in zip(parts, within.spans, within.shapes, strict=False):
+            flat[span].reshape(shape)[: part.shape[0], : part.shape[1]] = part
+        return flat
+
+    def network(self, settings: Settings, within: Architecture, flat: Singles, epochs: int) -> Network:
+        """The network of these settings, cut out of the weights that it trained in."""
+        shapes = self.architecture(settings).shapes
+        with np.errstate(all="ignore"):
+            whole = within.unpack(flat, np)
+        whole[len(shapes) - 2 :] = [weight * np.float32(self.unit) for weight in whole[-2:]]
+        weights = [w[:m, :n].copy() for w, (m, n) in zip(whole, shapes, strict=True)]
+        return Network(self.inputs, weights, within.activation, epochs)
+
+
+def widened(net: Architecture) -> Architecture:
+    """One of a few roomy architectures that holds this one."""
+    hidden = tuple(max(16, 1 << (width - 1).bit_length()) for width in net.hidden)
+    return replace(net, hidden=hidden, dimensions=max(net.dimensions, 4))
+
+
+@dataclass
+class Record:
+    """A network's weights after some numbers of epochs or, if it stops early, its best by then."""
+
+    lengths: Sequence[int]
+    patience: int | None  # None trains to the end
+    over: bool = False
+    _best: tuple[Singles, int] = field(init=False)
+    _loss: float = np.inf
+    _reached: dict[int, tuple[Singles, int]] = field(default_factory=dict)
+
+    def note(self, epoch: int, weights: Singles, loss: float) -> None:
+        """Take in the weights and the stopping loss after an epoch, from epoch 0 on."""
+        if self.over:
+            return
+        if not epoch or self.patience is None or loss < self._loss:
+            self._best, self._loss = (weights.copy(), epoch), loss
+        if epoch in self.lengths:
+            self._reached[epoch] = self._best
+        stalled = self.patience is not None and epoch - self._best[1] >= self.patience
+        self.over = stalled or epoch >= max(self.lengths) or not np.isfinite(weights[-1])
+
+    def kept(self) -> list[tuple[Singles, int]]:
+        """The weights and their epoch, for each length."""
+        return [self._reached.get(length, self._best) for length in self.lengths]

@@ -1,0 +1,114 @@
+"""Scorers made of others: a weighted sum, and a scorer behind preprocessing steps.
+
+Steps are plain numbers, so a stored pipeline does not depend on scikit-learn's version.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from rsmtune.data.columns import Floats
+from rsmtune.models.protocol import Scorer, load_scorer
+
+
+@dataclass
+class Blend(Scorer):
+    """A weighted sum on the link scale. No weight is negative, so monotone parts stay so."""
+
+    kind: ClassVar[str] = "blend"
+    parts: list[Scorer]
+    weights: list[float]
+
+    def score(self, x: Floats) -> Floats:
+        terms = (w * part.score(x) for w, part in zip(self.weights, self.parts, strict=True))
+        return sum(terms, np.zeros(len(x)))
+
+    def save(self, stem: Path) -> None:
+        for i, part in enumerate(self.parts):
+            part.save(Path(f"{stem}-{i}"))
+        stored = {"kinds": [part.kind for part in self.parts], "weights": self.weights}
+        stem.with_suffix(".json").write_text(json.dumps(stored))
+
+    @classmethod
+    def load(cls, stem: Path, trusted: Sequence[str]) -> Self:
+        stored = json.loads(stem.with_suffix(".json").read_text())
+        parts = [load_scorer(k, Path(f"{stem}-{i}"), trusted) for i, k in enumerate(stored["kinds"])]
+        return cls(parts, stored["weights"])
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """New columns, each an old one as it is or, given points and values, interpolated in them."""
+
+    columns: list[tuple[int, list[float], list[float]]]
+
+    def apply(self, x: Floats) -> Floats:
+        """The new columns of encoded rows."""
+        out = np.empty((len(x), len(self.columns)), order="F")
+        for i, (j, points, values) in enumerate(self.columns):
+            out[:, i] = np.interp(x[:, j], points, values) if points else x[:, j]
+            out[np.isnan(x[:, j]), i] = np.nan
+        return out
+
+
+@dataclass(frozen=True)
+class Filled:
+    """Gaps in `columns` get the nearest centre's value, and then each regression's in turn.
+
+    Nearness is in the `columns` that a row has, each divided by its scale. A regression is
+    the place that it fills, its intercept, and a slope for each of `columns`.
+    """
+
+    columns: list[int]
+    centres: list[list[float]]
+    scales: list[float]
+    regressions: list[tuple[int, float, list[float]]]
+
+    def apply(self, x: Floats) -> Floats:
+        """Encoded rows without those gaps."""
+        rows = np.flatnonzero(np.isnan(x[:, self.columns]).any(axis=1))
+        part, centres = x[np.ix_(rows, self.columns)], np.array(self.centres)
+        gaps = np.isnan(part)
+        distances = [np.nansum(((part - c) / self.scales) ** 2, axis=1) for c in centres]
+        part = np.where(gaps, centres[np.argmin(distances, axis=0)], part)
+        for place, intercept, slopes in self.regressions:
+            part[gaps[:, place], place] = intercept + (part[gaps[:, place]] * slopes).sum(axis=1)
+        out = np.array(x, order="F")
+        out[np.ix_(rows, self.columns)] = part
+        return out
+
+
+Step = Mapped | Filled
+_STEPS = {"Mapped": Mapped, "Filled": Filled}
+
+
+@dataclass
+class Pipeline(Scorer):
+    """A scorer of the columns that some steps make."""
+
+    kind: ClassVar[str] = "pipeline"
+    steps: list[Step]
+    model: Scorer
+
+    def __post_init__(self) -> None:
+        self.length = self.model.length
+
+    def score(self, x: Floats) -> Floats:
+        for step in self.steps:
+            x = step.apply(x)
+        return self.model.score(x)
+
+    def save(self, stem: Path) -> None:
+        self.model.save(Path(f"{stem}-model"))
+        steps = [(type(step).__name__, asdict(step)) for step in self.steps]
+        stem.with_suffix(".json").write_text(json.dumps({"steps": steps, "kind": self.model.kind}))
+
+    @classmethod
+    def load(cls, stem: Path, trusted: Sequence[str]) -> Self:
+        stored = json.loads(stem.with_suffix(".json").read_text())
+        steps = [_STEPS[name](**values) for name, values in stored["steps"]]
+        return cls(steps, load_scorer(stored["kind"], Path(f"{stem}-model"), trusted))

@@ -1,0 +1,97 @@
+"""A random forest, grown by LightGBM."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rsmtune.data.columns import Floats
+from rsmtune.models.families import Family
+from rsmtune.models.lightgbm import REPEATABLE, LightGBMTrees
+from rsmtune.models.protocol import Learner, Scorer, Settings, Task, Training, require_range
+
+_FLOOR = 0.02  # the least prediction, as a share of the mean
+
+
+@dataclass
+class Forest(Scorer):
+    """Trees that average the working residuals of a model at the typical score `centre`."""
+
+    kind: ClassVar[str] = "forest"
+    trees: LightGBMTrees
+    family: Family
+    centre: float
+
+    def score(self, x: Floats) -> Floats:
+        family, step = self.family, self.trees.score(x)
+        if family.link == "identity":
+            return step
+        below, mean, above = family.mean(self.centre + np.array([-1e-5, 0, 1e-5]))
+        most = 1 - _FLOOR * (1 - mean) if family.name == "binomial" else None
+        moved = (mean + step * (above - below) / 2e-5).clip(_FLOOR * mean, most)
+        return family.to_link(moved) - self.centre
+
+    def save(self, stem: Path) -> None:
+        self.trees.save(stem)
+        stem.with_suffix(".json").write_text(json.dumps([asdict(self.family), self.centre]))
+
+    @classmethod
+    def load(cls, stem: Path, trusted: Sequence[str]) -> Self:
+        family, centre = json.loads(stem.with_suffix(".json").read_text())
+        return cls(LightGBMTrees.load(stem, trusted), Family(**family), centre)
+
+
+class ForestLearner(Learner):
+    """Under a log link, each leaf holds its rows' actual over expected."""
+
+    name = "forest"
+    library = "lightgbm"
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "trees": 100,
+        "num_leaves": 255,
+        "min_data_in_leaf": 20,
+        "feature_fraction_bynode": 0.5,
+        "bagging_fraction": 0.63,
+    }
+
+    def check(self, settings: Mapping[str, Any], task: Task) -> None:
+        super().check(settings, task)
+        completed = self.complete(settings)
+        for name, least in (("trees", 1), ("num_leaves", 2), ("min_data_in_leaf", 1)):
+            require_range(completed, name, least, 100_000, whole=True)
+        require_range(completed, "feature_fraction_bynode", 0.001, 1)
+        require_range(completed, "bagging_fraction", 0.001, 0.99)
+
+    def cost(self, settings: Settings, length: float | None) -> float:  # noqa: ARG002
+        return float(settings["trees"] * settings["bagging_fraction"])
+
+    def fit(
+        self,
+        training: Training,
+        settings: Settings,
+        lengths: Sequence[int],
+        seed: int,
+        *,
+        final: bool,  # noqa: ARG002
+    ) -> list[Scorer]:
+        import lightgbm
+
+        family, response = training.family, training.response
+        eta = response.offset + family.balance(response)
+        information = family.information(eta)
+        weight = response.weight * information
+        rows = lightgbm.Dataset(
+            training.x,
+            -family.slope(response.y, eta) / information,
+            weight=weight / weight.mean(),
+            categorical_feature=training.schema.categorical,
+        )
+        params = settings | REPEATABLE | {"boosting": "rf", "bagging_freq": 1, "seed": seed}
+        if training.monotone:
+            params["monotone_constraints"] = training.signs
+        model = lightgbm.train(params, rows, int(params.pop("trees")))
+        trees = LightGBMTrees(model, model.current_iteration())
+        return [Forest(trees, family, float(np.average(eta, weights=weight)))] * len(lengths)

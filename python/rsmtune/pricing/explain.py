@@ -1,0 +1,128 @@
+"""What a model does with each column: partial dependence, importance and contributions."""
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.data.bands import knots
+from rsmtune.data.columns import Floats, Ints
+from rsmtune.data.schema import Schema
+from rsmtune.doe.frames import require_count
+from rsmtune.models.fitted import Model
+from rsmtune.models.metrics import Book
+from rsmtune.pricing.segments import commonest
+
+#: About how many rows a model scores for partial dependence, and for importance.
+DEPENDENCE_ROWS, IMPORTANCE_ROWS = 60_000, 200_000
+_JAGGED = 0.15  # a step up and straight down again of this size, on the link scale
+
+
+def partial_dependence(model: Model, x: Floats, effort: float = 1.0) -> pd.DataFrame:
+    """The mean link-scale score with a column set to each value, less that of the rows as they are.
+
+    A row of the result has a numeric column's `value` or a categorical one's `level`.
+    """
+    columns = model.schema.columns
+    grids = [
+        commonest(column).astype(float) if column.levels else knots(x[:, j], 40)
+        for j, column in enumerate(columns)
+    ]
+    count = int(np.clip(effort * DEPENDENCE_ROWS / sum(map(len, grids)), 5, 500))
+    sample = x[_sample(len(x), count)]
+    usual, tables = model.score(sample).mean(), []
+    for j, (column, grid) in enumerate(zip(columns, grids, strict=True)):
+        rows = np.tile(sample, (len(grid), 1))
+        rows[:, j] = np.repeat(grid, len(sample))
+        table = {
+            "column": column.name,
+            "value": np.nan if column.levels else grid,
+            "level": [column.levels[int(code)] for code in grid] if column.levels else "",
+            "effect": model.score(rows).reshape(len(grid), -1).mean(axis=1) - usual,
+        }
+        tables.append(pd.DataFrame(table))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _sample(rows: int, count: int) -> Ints:
+    return np.random.default_rng(0).choice(rows, min(rows, count), replace=False)
+
+
+def jagged_effects(dependence: pd.DataFrame, unit: float | None) -> list[str]:
+    """A note on each numeric effect with a spike. `unit` is the mean rate, if effects add to it."""
+    notes = []
+    for name, table in dependence.dropna(subset="value").groupby("column", sort=False):
+        value, effect = table["value"].to_numpy(), table["effect"].to_numpy()
+        spikes = [
+            (min(abs(effect[i] - effect[a]), abs(effect[i] - effect[b])), [a, i, b])
+            for i in range(len(effect))
+            for a in range(max(i - 2, 0), i)
+            for b in range(i + 1, min(i + 3, len(effect)))
+            if (effect[i] - effect[a]) * (effect[i] - effect[b]) > 0
+        ]
+        size, at = max(spikes, default=(0.0, []))
+        # With few values, a peak is a shape and no spike.
+        if size > _JAGGED * (unit or 1.0) and len(value) > 10:
+            shown = ", ".join(f"{each:.3g}" for each in (effect if unit else np.exp(effect))[at])
+            where = ", ".join(f"{each:.6g}" for each in value[at])
+            notes.append(f"The effect of {name!r} is jagged: {shown} at {where}. See `monotone`.")
+    return notes
+
+
+def importance(model: Model, x: Floats, book: Book, given: Floats, effort: float = 1.0) -> pd.DataFrame:
+    """How much the deviance rises when a column is shuffled. `given` adds to each row's score."""
+    rows = _sample(len(x), max(int(effort * IMPORTANCE_ROWS / x.shape[1]), 100))
+    x, given, response, family = x[rows], given[rows], book.response.take(rows), model.family
+
+    def deviances(x: Floats) -> Floats:
+        mean = family.mean(response.offset + given + model.score(x))
+        return family.unit_deviance(response.y, mean) * response.weight / response.weight.mean()
+
+    before, results = deviances(x), []
+    for j, name in enumerate(model.schema.names):
+        shuffled = x.copy()
+        shuffled[:, j] = np.random.default_rng(j).permutation(x[:, j])
+        rise = deviances(shuffled) - before
+        results.append((name, rise.mean(), rise.std() / np.sqrt(len(rise))))
+    table = pd.DataFrame(results, columns=["column", "importance", "std_error"])
+    return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+
+
+def _typical_rows(schema: Schema, count: int) -> Floats:
+    """Made-up policies that have each column's levels or bands in their training shares."""
+    columns = []
+    for j, column in enumerate(schema.columns):
+        codes = column.typical_codes(j, count)
+        if column.levels is None:
+            starts = np.array(column.starts)
+            # A heap or a tail sits at its band's start, so other bands stand at their middle.
+            middles = np.r_[starts[:1], (starts[1:-1] + starts[2:]) / 2, starts[1:][-1:], np.nan]
+            codes = middles[codes.astype(int)]
+        columns.append(codes)
+    return np.column_stack(columns)
+
+
+def contributions(model: Model, table: pd.DataFrame, draws: int) -> pd.DataFrame:
+    """Sampled Shapley values on the link scale, which add up exactly whatever `draws` is.
+
+    Each draw turns a typical policy into the given one, a column at a time in a random order.
+    """
+    require_count("draws", draws, 1)
+    x, given = model.encode(table)
+    names, rng = model.schema.names, np.random.default_rng(0)
+    free = [j for j, name in enumerate(names) if name not in model.held]
+    parts, base = np.zeros(x.shape), np.zeros(len(x))
+    for draw, typical in enumerate(_typical_rows(model.schema, draws)):
+        free = free[::-1] if draw % 2 else rng.permutation(free).tolist()
+        rows = x.copy()
+        rows[:, free] = typical[free]
+        before = model.score(rows[:1])
+        base += before
+        for j in free:
+            rows[:, j] = x[:, j]
+            after = model.score(rows)
+            parts[:, j] += after - before
+            before = after
+    result = {"(base)": base / draws + np.log(model.loading)}
+    result |= {names[j]: parts[:, j] / draws for j in sorted(free)}
+    if model.offset or model.baseline:
+        result["(offset and tariff)"] = given
+    return pd.DataFrame(result, index=table.index)

@@ -1,0 +1,82 @@
+"""Rows cut into the few segments of a column that a table or a chart can show."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.data.bands import band_names, band_of
+from rsmtune.data.columns import Floats, Ints
+from rsmtune.data.schema import Column, Schema
+from rsmtune.models.metrics import Book
+
+MOST_LEVELS = 24
+OTHER = "(other)"
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Each row's segment of one column, whose role is ``feature`` or ``audit``."""
+
+    column: str
+    role: str
+    codes: Ints
+    names: list[str]
+
+    def table(self, exposure: Floats, **values: Floats) -> pd.DataFrame:
+        """The totals of these values in each segment that has exposure."""
+        totals = {
+            name: np.bincount(self.codes, each, len(self.names))
+            for name, each in ({"exposure": exposure} | values).items()
+        }
+        table = pd.DataFrame({"column": self.column, "role": self.role, "band": self.names} | totals)
+        return table[table["exposure"] > 0]
+
+
+def commonest(column: Column) -> Ints:
+    """The codes of the levels that are shown by name."""
+    return np.sort(np.argsort(column.shares, kind="stable")[-MOST_LEVELS:])
+
+
+def _cut(schema: Schema, x: Floats, role: str) -> Iterator[Segments]:
+    for column, values in zip(schema.columns, x.T, strict=True):
+        if column.levels is None:
+            starts = column.starts
+            yield Segments(column.name, role, band_of(values, starts), band_names(starts))
+        else:
+            shown = commonest(column)
+            # The last place also serves new levels, whose code is -1.
+            places = np.full(len(column.levels) + 1, len(shown))
+            places[shown] = np.arange(len(shown))
+            names = [*(column.levels[code] for code in shown), OTHER]
+            yield Segments(column.name, role, places[values.astype(int)], names)
+
+
+def segments(schema: Schema, x: Floats, audit: pd.DataFrame | None) -> list[Segments]:
+    """The segments of the audit columns, and of each feature."""
+    if audit is None:
+        return list(_cut(schema, x, "feature"))
+    own = Schema.learn(audit, np.ones(len(audit)))
+    return [*_cut(own, own.encode(audit)[0], "audit"), *_cut(schema, x, "feature")]
+
+
+def deciles(key: Floats, volume: Floats) -> Segments:
+    """Tenths of the exposure by a key. Rows that tie stay together."""
+    place = np.unique(key, return_inverse=True)[1]
+    mass = np.bincount(place, volume)
+    tenth = (10 * (mass.cumsum() - mass / 2) / mass.sum()).astype(int).clip(0, 9)
+    return Segments("decile", "", tenth[place], [str(i) for i in range(1, 11)])
+
+
+def actual_expected(book: Book, score: Floats, cuts: list[Segments]) -> pd.DataFrame:
+    """Actual over expected in each segment, with a 95% interval that takes rows as independent."""
+    values = {
+        "actual": book.weight * book.target,
+        "expected": book.weight * book.expected(score),
+        "variance": book.variance(score),
+    }
+    table = pd.concat([each.table(book.volume, **values) for each in cuts], ignore_index=True)
+    ratio = table["actual"] / table["expected"]
+    margin = 1.96 * np.sqrt(table.pop("variance")) / table["expected"].abs()
+    return table.assign(ratio=ratio, conf_low=ratio - margin, conf_high=ratio + margin)

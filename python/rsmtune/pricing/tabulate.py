@@ -1,0 +1,119 @@
+"""A GLM as rating tables, with standard errors."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from rsmtune.data.bands import band_of, band_starts
+from rsmtune.data.columns import Floats
+from rsmtune.models import design
+from rsmtune.models.fitted import Model
+from rsmtune.models.formula import Tree
+from rsmtune.models.glm import Linear
+from rsmtune.pricing.tariff import Axis, Table, Tariff, cells
+
+_MOST_BANDS, _MOST_CELLS, _ROUNDED_BANDS = 2000, 50_000, 200
+
+
+def _nodes(tree: Tree) -> Iterator[Tree]:
+    yield tree
+    for branch in tree[1:]:
+        if isinstance(branch, list):
+            yield from _nodes(branch)
+
+
+def _bands(values: Floats, most: int, cuts: list[float]) -> tuple[Floats, Floats]:
+    """Where bands start, and the value at which each is priced.
+
+    Each value gets a band of its own where there are few, which makes the table exact.
+    """
+    values = values[~np.isnan(values)]
+    distinct = np.unique(values) if len(values) else np.zeros(1)
+    if not (distinct % 1).any() and distinct[0] >= 0 and np.ptp(distinct) < min(most, 500):
+        distinct = np.arange(distinct[0], distinct[-1] + 1)
+    elif len(distinct) > min(most, max(len(values) // 5, 1)):
+        # Even steps keep the bands narrow in a thin tail too.
+        steps, count = np.linspace(distinct[0], distinct[-1], 1000), min(most // 2, _ROUNDED_BANDS)
+        starts = np.unique(np.r_[band_starts(values, count), band_starts(steps, count), cuts])
+        bands = band_of(values, starts.tolist())
+        counts, sums = (np.bincount(bands, each, len(starts)) for each in (None, values))
+        means = np.where(counts, sums / counts.clip(1), starts)
+        return starts, np.r_[means[0], np.maximum(means, starts)[1:]]
+    return distinct, distinct
+
+
+def tabulate(model: Model, glm: Linear, x: Floats, volume: Floats, dispersion: float) -> Tariff:
+    """A table for each set of columns that terms share, relative to the cell of most exposure."""
+    schema, spans = glm.schema, design.spans(glm.terms)
+    assert glm.covariance is not None
+    nodes = [[node for basis in term for node in _nodes(basis.tree)] for term in glm.terms]
+    uses = [tuple(sorted({n[1] for n in each if n[0] == "column"})) for each in nodes]
+    covariance, tables = dispersion * glm.covariance, []
+    reference = np.eye(len(glm.beta))[0]
+    for columns in filter(None, dict.fromkeys(uses)):
+        own = [used == columns for used in uses]
+        most = min(_MOST_BANDS, int(_MOST_CELLS ** (1 / len(columns))))
+        axes, points = [], []
+        for j in columns:
+            if (levels := schema.columns[j].levels) is not None:
+                axes.append(Axis(j))
+                points.append(np.r_[np.arange(len(levels)), 0.0])
+                continue
+            cuts = [
+                edge[1]
+                for each in compress(nodes, own)
+                for node in each
+                if node[:2] == ["cut", ["column", j]]
+                for edge in node[2:]
+                if edge[0] == "number"
+            ]
+            starts, values = _bands(x[:, j], most, cuts)
+            axes.append(Axis(j, starts.tolist()))
+            column = schema.columns[j]
+            usual = values[band_of(np.array([column.median]), starts.tolist())[0]]
+            points.append(np.r_[values, np.nan if column.has_missing else usual])
+        shape = [len(each) for each in points]
+        grid = np.zeros((np.prod(shape), x.shape[1]), order="F")
+        grid[:, columns] = np.stack(np.meshgrid(*points, indexing="ij"), -1).reshape(len(grid), -1)
+        terms, places = list(compress(glm.terms, own)), list(compress(spans, own))
+        index = np.r_[tuple(places)]
+        effect = sum(
+            design.term_effect(term, glm.beta[span], grid, schema)
+            for term, span in zip(terms, places, strict=True)
+        )
+        exposure = np.bincount(cells(axes, x, schema), volume, len(grid))
+        matrix, first = design.design_matrix(terms, grid, schema)[:, 1:], int(exposure.argmax())
+        reference[index] = origin = matrix[[first]].toarray()[0]
+        block = covariance[np.ix_(index, index)]
+        variance = (matrix * (matrix @ block)).sum(axis=1) + (origin - 2 * matrix.toarray()) @ (block @ origin)
+        error = np.sqrt(variance.clip(0)) * (np.arange(len(grid)) != first)
+        arrays = (effect - np.asarray(effect)[first], error, exposure)
+        tables.append(_merged(with_neutral(Table(axes, *(a.reshape(shape) for a in arrays)), model)))
+    error = float(np.sqrt(reference @ covariance @ reference))
+    return Tariff(model, float(reference @ glm.beta), error, tables)
+
+
+def with_neutral(table: Table, model: Model) -> Table:
+    """Give new levels the known ones' mean effect, as the model does."""
+    effect, error = table.effect.copy(), table.error.copy()
+    for i, axis in enumerate(table.axes):
+        if axis.starts is None:
+            typical = model.schema.columns[axis.column].typical_codes(0).astype(int)
+            np.moveaxis(effect, i, 0)[-1] = effect.take(typical, axis=i).mean(axis=i)
+            np.moveaxis(error, i, 0)[-1] = np.nan
+    return replace(table, effect=effect, error=error)
+
+
+def _merged(table: Table) -> Table:
+    """Join neighbouring bands that have the same effect, as those of a class have."""
+    for i, axis in enumerate(table.axes):
+        if axis.starts is not None:
+            effects = np.moveaxis(table.effect, i, 0).reshape(len(axis.starts) + 1, -1)
+            kept = np.flatnonzero(np.r_[True, np.diff(effects[:-1], axis=0).any(axis=1), True])
+            axes = table.axes.copy()
+            axes[i] = Axis(axis.column, [axis.starts[k] for k in kept[:-1]])
+            effect, error = (each.take(kept, axis=i) for each in (table.effect, table.error))
+            table = Table(axes, effect, error, np.add.reduceat(table.exposure, kept, axis=i))
+    return table

@@ -1,0 +1,162 @@
+"""A tariff: a base rate and tables of relativities, as a rating engine loads them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.data.bands import band_names, band_of
+from rsmtune.data.columns import Floats, Ints
+from rsmtune.data.schema import Schema
+from rsmtune.data.tables import write_csv
+from rsmtune.errors import InputError
+from rsmtune.models.fitted import FORMAT, Model
+from rsmtune.pricing.segments import OTHER
+
+_RULES = {
+    "log": "annual rate = the product of the relativities",
+    "logit": "odds = the product of the relativities",
+    "cloglog": "probability = 1 - exp(-exposure x the product of the relativities)",
+    "identity": "annual rate = the sum of the additions",
+}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A column's levels or, given their `starts`, bands; and a last place for new or missing."""
+
+    column: int
+    starts: list[float] | None = None
+
+    def size(self, schema: Schema) -> int:
+        """The number of places."""
+        return len(self.starts or schema.columns[self.column].levels or ()) + 1
+
+    def places(self, values: Floats, schema: Schema) -> Ints:
+        """The place of each of this column's encoded values."""
+        if self.starts is None:
+            return values.astype(np.int64) % self.size(schema)
+        return band_of(values, self.starts)
+
+
+def cells(axes: Sequence[Axis], x: Floats, schema: Schema) -> Ints:
+    """Each encoded row's cell in the flattened table with these axes."""
+    places = [axis.places(x[:, axis.column], schema) for axis in axes]
+    return np.asarray(np.ravel_multi_index(places, [axis.size(schema) for axis in axes]))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Link-scale effects, with their standard errors and exposure, over one or more axes."""
+
+    axes: list[Axis]
+    effect: Floats
+    error: Floats
+    exposure: Floats
+
+
+@dataclass(frozen=True, repr=False)
+class Tariff:
+    """Rating tables. `model` lends them its columns, its held controls and its loading."""
+
+    model: Model
+    base: float
+    base_error: float | None
+    tables: list[Table]
+
+    def __repr__(self) -> str:
+        return f"A tariff of {len(self.tables)} tables: {_RULES[self.model.family.link]}"
+
+    def score(self, x: Floats) -> Floats:
+        """Link-scale scores of encoded rows."""
+        effects = (t.effect.ravel()[cells(t.axes, x, self.model.schema)] for t in self.tables)
+        return sum(effects, np.full(len(x), self.base))
+
+    def predict(self, table: pd.DataFrame, *, rate: bool = False) -> Floats:
+        """The tariff's price for each row's exposure or, with `rate`, for one unit of it."""
+        model = self.model
+        x, given = model.encode(table)
+        eta = self.score(x) + given + np.log(model.loading)
+        return model.family.expected(eta, model.exposures(table, rate=rate))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """All tables in one, the base first. A row is a cell; see docs/pricing.md."""
+        model, base, parts = self.model, self.base + np.log(self.model.loading), []
+        for table in self.tables:
+            index, keys = np.indices(table.effect.shape).reshape(len(table.axes), -1), []
+            kept = np.ones(index.shape[1], dtype=bool)
+            for axis, places in zip(table.axes, index, strict=True):
+                column = model.schema.columns[axis.column]
+                if column.name in model.held:
+                    code = Schema((column,)).encode(pd.DataFrame([model.held]))[0][0]
+                    kept &= places == axis.places(code, model.schema)
+                    continue
+                names = band_names(axis.starts) if axis.starts else [*(column.levels or ()), OTHER]
+                starts = np.r_[axis.starts or [np.nan] * (len(names) - 1), np.nan]
+                keys.append((column.name, np.array(names, dtype=object)[places], starts[places]))
+            if not keys:
+                base += table.effect.ravel()[kept][0]
+                continue
+            part: dict[str, Any] = {"table": f"{len(parts) + 1}: {' x '.join(k[0] for k in keys)}"}
+            for n, key in enumerate(keys, 1):
+                part |= dict(zip((f"column_{n}", f"band_{n}", f"from_{n}"), key, strict=True))
+            values = {"effect": table.effect, "std_error": table.error, "exposure": table.exposure}
+            parts.append(pd.DataFrame(part | {k: v.ravel() for k, v in values.items()})[kept])
+        also = [f"; with the column {name}" for name in (model.baseline, model.offset) if name]
+        first = {
+            "table": ["base"],
+            "effect": base,
+            "std_error": np.nan if model.held or self.base_error is None else self.base_error,
+            "exposure": np.nan,
+            "rule": _RULES[model.family.link] + "".join(also),
+        }
+        whole = pd.concat([pd.DataFrame(first), *parts], ignore_index=True)
+        effect, adds = whole.pop("effect"), model.family.link == "identity"
+        last = {"addition": effect} if adds else {"relativity": np.exp(effect)}
+        return whole.assign(**last | {n: whole.pop(n) for n in ("std_error", "exposure", "rule")})
+
+    def export(self, path: str | Path) -> None:
+        """Write the tables to one ``.csv`` file, or to the sheets of an ``.xlsx`` workbook."""
+        path, table = Path(path).expanduser(), self.table
+        if path.suffix.lower() == ".csv":
+            write_csv(table, path)
+        elif path.suffix.lower() == ".xlsx":
+            as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
+            with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs=as_text) as book:
+                for name, rows in table.groupby("table", sort=False):
+                    title = "".join(c if c.isalnum() else " " for c in str(name).replace(":", ""))
+                    rows.dropna(axis=1, how="all").to_excel(book, sheet_name=title[:31], index=False)
+        else:
+            raise InputError(f"Rating tables go to a .csv or .xlsx file, not {path.name}.")
+
+    def save(self, path: Path) -> None:
+        """Write the tariff as JSON, beside its model."""
+        tables = [
+            {"axes": [asdict(axis) for axis in t.axes]}
+            | {n: np.where(np.isnan(v := getattr(t, n)), None, v).tolist() for n in _ARRAYS}  # type: ignore[call-overload]
+            for t in self.tables
+        ]
+        stored = {"base": self.base, "base_error": self.base_error, "tables": tables}
+        path.write_text(json.dumps({"format": FORMAT} | stored))
+
+    @classmethod
+    def load(cls, path: Path, model: Model) -> Self:
+        """Read what `save` wrote."""
+        stored = json.loads(path.read_text())
+        tables = [
+            Table([Axis(**axis) for axis in t["axes"]], *(np.array(t[n], float) for n in _ARRAYS))
+            for t in stored["tables"]
+        ]
+        return cls(model, stored["base"], stored["base_error"], tables)
+
+    def shifted(self, shift: float) -> Self:
+        """The same tariff with its base moved on the link scale."""
+        return replace(self, base=self.base + shift)
+
+
+_ARRAYS = ("effect", "error", "exposure")

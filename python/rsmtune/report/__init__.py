@@ -1,0 +1,1 @@
+"""Text, figures and the HTML page, drawn from a result's fields."""

@@ -1,0 +1,106 @@
+"""Charts of the experiment."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from rsmtune.doe.surface import Surface
+from rsmtune.report.chart import Chart, marks
+
+Named = Iterator[tuple[str, Chart]]
+_EFFECTS_SHOWN = 24
+
+
+def main_surface(result: Mapping[str, Any]) -> Surface | None:
+    """The second-order surface that the report shows, if the study has one."""
+    return next((s for s in result.get("surfaces", {}).values() if s.order == 2), None)
+
+
+def experiment_charts(result: Mapping[str, Any]) -> Named:
+    """Each chart that this kind of study allows, with its name."""
+    runs = result["runs"][result["runs"]["status"] == "ok"]
+    yield from _effects(result["effects"].dropna(subset="estimate"), result.get("metric", "loss"))
+    if "scores" in result:
+        scores = result["scores"]
+        settings = [", ".join(map(str, row)) for row in scores[list(result["best"])].to_numpy(object)]
+        lines = marks("line", scores["fold"].astype(str), scores[result["metric"]], settings)
+        caption = f"A line for each setting of {', '.join(result['best'])}."
+        yield "folds", Chart.of(("Each setting in each fold", "Fold", result["metric"]), [lines], caption=caption)
+        return
+    lower, upper = runs["loss"].quantile([0.25, 0.75])
+    ceiling = upper + 5 * (upper - lower) if upper > lower else np.inf
+    layers = [marks("point", runs["run"], runs["loss"].clip(upper=ceiling), runs["stage"])]
+    layers.append(marks("line", runs["run"], runs["loss"].cummin().clip(upper=ceiling), "lowest"))
+    caption = "Runs far above the rest are drawn at the top." * bool(runs["loss"].max() > ceiling)
+    yield "progress", Chart.of(("Progress", "Run", "Validation loss"), layers, caption=caption)
+    if (curve := result["curve"]) is not None:
+        labels = ("Loss against budget", "Seconds of fitting, over all cores", "Lowest loss")
+        yield "curve", Chart.of(labels, [marks("line", curve["seconds"], curve["loss"])])
+    if len(descent := runs[runs["stage"] == "descent"]):
+        steps = [marks(mark, descent["run"], descent["loss"]) for mark in ("line", "point")]
+        yield "descent", Chart.of(("The path of steepest descent", "Run", "Validation loss"), steps)
+    if surface := main_surface(result):
+        yield from _surface(surface, with_path=descent.empty)
+    confirming = runs["stage"] == "confirmation"
+    if confirming.any():
+        journal = [run for run in result["journal"] if run.ok]
+        is_default = np.array([run.trial.settings == result["default"] for run in journal])
+        shown = confirming | is_default
+        points = marks("point", np.where(is_default, "default", "candidate")[shown], runs["loss"][shown])
+        caption = "The candidate on seeds that had no part in choosing it, beside the default."
+        labels = ("Confirmation", "", "Validation loss")
+        yield "confirmation", Chart.of(labels, [points], caption=caption, kind="sideways")
+
+
+def _effects(effects: pd.DataFrame, metric: str) -> Named:
+    if effects.empty:
+        return
+    ranked = effects.sort_values("estimate", key=abs, kind="stable")
+    shown = effects.loc[effects.index.isin(ranked.index[-_EFFECTS_SHOWN:])]
+    points = marks("point", shown["term"], shown["estimate"], low=shown["conf_low"], high=shown["conf_high"])
+    caption = f"95% intervals that hold for all {len(effects)} effects at once. Below zero, the high level is lower."
+    labels = ("Effects", "", f"Effect on {metric}, high minus low")
+    yield "effects", Chart.of(labels, [points], caption=caption, kind="sideways", reference=0.0)
+    quantiles = stats.halfnorm.ppf((np.arange(len(ranked)) + 0.5) / len(ranked))
+    size, named = ranked["estimate"].abs(), np.arange(len(ranked)) >= len(ranked) - 3
+    slope = size.median() / stats.halfnorm.median()
+    layers = [
+        marks("point", quantiles, size, label=ranked["term"].where(named, "")),
+        marks("line", [0, quantiles[-1]], [0, slope * quantiles[-1]]),
+    ]
+    labels = ("Half-normal plot", "Half-normal quantile", "Size of the effect")
+    yield "half_normal", Chart.of(labels, layers, caption="Effects that are only noise follow the line.")
+
+
+def _surface(surface: Surface, *, with_path: bool) -> Named:
+    """The two factors that move the surface most, with any others at its lowest point."""
+    bowl, coded, names = surface.quadratic, surface.coded, surface.factors
+    fitted, residuals = np.asarray(surface.ols.fittedvalues), np.asarray(surface.ols.resid)
+    labels = ("Residuals of the surface", "Fitted loss", "Residual")
+    yield "residuals", Chart.of(labels, [marks("point", fitted, residuals)], reference=0.0)
+    path = surface.steepest_path(np.linspace(0, 1, 11))
+    if with_path:
+        labels = ("The path of steepest descent", "Coded distance from the centre", "Fitted loss")
+        caption = "The surface's lowest point at each distance (ridge analysis)."
+        yield "descent", Chart.of(labels, [marks("line", path["distance"], path["predicted"])], caption=caption)
+    if len(names) < 2:
+        return
+    i, j = np.argsort(-np.abs(bowl.gradient) - np.abs(bowl.curvature).sum(axis=1), kind="stable")[:2]
+    x, y = (each.ravel() for each in np.meshgrid(*(np.linspace(coded[:, k].min(), coded[:, k].max(), 25) for k in (i, j))))
+    points = np.tile(surface.best_point()[names].to_numpy(float), (len(x), 1))
+    points[:, i], points[:, j] = x, y
+    z, across, up = bowl(points), f"{names[i]} (coded)", f"{names[j]} (coded)"
+    layers = [marks("grid", x, y, z=z), marks("point", coded[:, i], coded[:, j], z=fitted + residuals)]
+    caption = "Points are runs. Other factors are at their best."
+    yield "surface", Chart.of(("The fitted surface", across, up), layers, caption=caption, kind="surface")
+    inside = path[path[names[i]].between(x[0], x[-1]) & path[names[j]].between(y[0], y[-1])]
+    layers.append(marks("line", inside[names[i]], inside[names[j]]))
+    caption += " The line is the path of descent."
+    yield "contour", Chart.of(("Contours of the loss", across, up), layers, caption=caption, kind="contour")
+    ends = {"low": y == y[0], "high": y == y[-1]}
+    lines = [marks("line", x[at], z[at], f"{end} {names[j]}") for end, at in ends.items()]
+    caption = "Parallel lines mean that the two factors do not interact."
+    yield "interaction", Chart.of(("Interaction", across, "Fitted loss"), lines, caption=caption)

@@ -1,0 +1,98 @@
+"""Charts of the model, as actuaries judge one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.pricing.segments import MOST_LEVELS
+from rsmtune.report.chart import Chart, marks
+from rsmtune.report.experiment import Named
+
+NAMES = {"glm": "GLM", "baseline": "tariff in force", "rating_tables": "rating tables"}
+MOST_COLUMNS = 30
+
+
+def _lines(table: pd.DataFrame, x: str, series: Mapping[str, str]) -> list[pd.DataFrame]:
+    return [marks("line", table[x], table[column], name) for column, name in series.items()]
+
+
+def model_charts(result: Mapping[str, Any]) -> Named:
+    """The charts of the whole model, on the test rows, with their names."""
+    review = result["review"]
+    lift, lorenz = review["lift"], review["lorenz"]
+    shown = {name: NAMES.get(name, name) for name in ("model", "glm", "baseline") if name in lift}
+    margin = 1.96 * lift["std_error"]
+    span = {"low": lift["actual"] - margin, "high": lift["actual"] + margin}
+    layers = [*_lines(lift, "band", shown), marks("point", lift["band"], lift["actual"], "actual", **span)]
+    yield "lift", Chart.of(("Lift", "Tenth of the exposure, by the model's rate", "Rate"), layers)
+    for rival, table in review["double_lift"].groupby("against", sort=False):
+        name = NAMES[str(rival)]
+        layers = _lines(table, "band", {"model": "model", "rival": name})
+        layers.append(marks("point", table["band"], table["actual"], "actual"))
+        labels = (f"Double lift against the {name}", f"Tenth, by the model over the {name}", "Rate")
+        caption = "Where the two disagree, the better one follows the actual rates."
+        yield f"double_lift:{rival}", Chart.of(labels, layers, caption=caption)
+    gini = review["metrics"].set_index("of")["gini"]
+    layers = _lines(lorenz, "exposure", {k: f"{name}, Gini {gini[k]:.3f}" for k, name in shown.items()})
+    layers.append(marks("line", [0.0, 1.0], [0.0, 1.0], "one flat rate"))
+    labels = ("Lorenz curve", "Share of exposure, from the lowest annual rate", "Share of the target")
+    yield "lorenz", Chart.of(labels, layers)
+    layers = [marks("point", lift["model"], lift["actual"], **span), marks("line", lift["model"], lift["model"])]
+    caption = "Tenths of the exposure, with 95% intervals."
+    yield "calibration", Chart.of(("Calibration", "Predicted rate", "Actual rate"), layers, caption=caption)
+    table = review["importance"].head(MOST_COLUMNS)
+    size, margin = table["importance"], 1.96 * table["std_error"]
+    bars = marks("bar", table["column"], size, low=size - margin, high=size + margin)
+    labels = ("Importance", "", "Rise in test deviance when shuffled")
+    yield "importance", Chart.of(labels, [bars], kind="sideways", reference=0.0)
+    if "changes" in review:
+        table, name = review["changes"], NAMES[review["changes"]["against"][0]]
+        labels = (f"Price changes from the {name}", "", "Share of exposure, %")
+        yield "dislocation", Chart.of(labels, [marks("bar", table["band"], 100 * table["share"])], kind="sideways")
+        table = largest_departures(review)
+        bars = marks("bar", table["column"] + ": " + table["band"], 100 * table["change"])
+        labels = (f"Largest departures from the {name}", "", "Mean change in price, %")
+        caption = "Segments with at least 1% of the exposure."
+        yield "departures", Chart.of(labels, [bars], caption=caption, kind="sideways", reference=0.0)
+
+
+def largest_departures(review: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The sizeable segments whose price moves most."""
+    table = review["dislocation"].query("share >= 0.01")
+    return table.sort_values("change", key=abs, ascending=False, kind="stable").head(12)
+
+
+def column_charts(result: Mapping[str, Any]) -> Named:
+    """Charts of each audit column and of the most important features, named ``kind:column``."""
+    review, tariff = result["review"], result["tariff"].table
+    ratios, dependence = review["actual_expected"], review["partial_dependence"]
+    adds = "addition" in tariff
+    measure, neutral = ("Addition", 0.0) if adds else ("Relativity", 1.0)
+    singles = tariff[tariff["column_2"].isna()] if "column_2" in tariff else tariff
+    audits = ratios.loc[ratios["role"] == "audit", "column"].unique()
+    for column in (*audits, *review["importance"]["column"].head(MOST_COLUMNS)):
+        table = ratios[ratios["column"] == column]
+        points = marks("point", table["band"], table["ratio"], low=table["conf_low"], high=table["conf_high"])
+        labels = ("Actual over expected" + " (audit)" * (column in audits), column, "Ratio")
+        yield f"actual_expected:{column}", Chart.of(labels, [points], reference=1.0)
+        if (table := dependence[dependence["column"] == column]).empty:
+            continue
+        effect, numeric = table["effect"] if adds else np.exp(table["effect"]), table["value"].notna().all()
+        layer = marks("line", table["value"], effect) if numeric else marks("point", table["level"], effect)
+        labels = ("Partial dependence", column, measure)
+        yield f"partial_dependence:{column}", Chart.of(labels, [layer], reference=neutral)
+        if "column_1" not in singles or (table := singles[singles["column_1"] == column]).empty:
+            continue
+        if numeric:
+            table = table.dropna(subset="from_1")
+            x, y = table["from_1"].repeat(2), table[measure.lower()].repeat(2)
+            layer = marks("line", np.r_[x[1:], x[-1:]], y)
+        else:
+            table = table.nlargest(MOST_LEVELS, "exposure").sort_index()
+            y, margin = table[measure.lower()], 1.96 * table["std_error"]
+            low, high = (y + sign * margin if adds else y * np.exp(sign * margin) for sign in (-1, 1))
+            layer = marks("point", table["band_1"], y, low=low, high=high)
+        labels = ("Rating table", column, measure)
+        yield f"relativities:{column}", Chart.of(labels, [layer], reference=neutral)

@@ -1,0 +1,102 @@
+"""The report: one HTML page that needs nothing else."""
+
+import time
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import pandas as pd
+
+from rsmtune.report import summaries
+from rsmtune.report.chart import Chart
+from rsmtune.report.experiment import experiment_charts, main_surface
+from rsmtune.report.model import NAMES, column_charts, largest_departures, model_charts
+
+_BY_COLUMN = ("actual_expected", "partial_dependence", "relativities")
+
+
+def all_charts(result: Mapping[str, Any]) -> dict[str, Chart]:
+    """Every chart of a result, given as its fields."""
+    charts = dict(experiment_charts(result))
+    if result.get("review"):
+        charts |= dict(model_charts(result)) | dict(column_charts(result))
+    return charts
+
+
+@cache
+def _template(name: str) -> Any:
+    import jinja2
+
+    loader = jinja2.PackageLoader("rsmtune.report", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    pages.filters["cell"] = lambda value: (
+        "" if pd.api.types.is_scalar(value) and pd.isna(value) else summaries.number(value, 6)
+    )
+    return pages.get_template(name)
+
+
+def _opening(result: Mapping[str, Any]) -> dict[str, Any]:
+    """The verdict, the chosen settings and the test rows."""
+    best = result["best"]
+    settings = pd.DataFrame({"factor": list(best), "chosen": pd.Series(list(best.values()), dtype=object)})
+    if "scores" in result:
+        test = pd.DataFrame(result["test"].items(), columns=["statistic", "on the test rows"])
+        heading = [f"Factorial cross-validation of {result['metric']}."]
+        return {"headlines": heading, "settings": settings, "test": test, "lines": []}
+    region = result["region"].set_index("factor")
+    settings["default"] = pd.Series([result["default"].get(name) for name in best], dtype=object)
+    settings["as good"] = [
+        "" if name not in region.index
+        else region.at[name, "levels"] or " to ".join(map(summaries.number, region.loc[name, ["low", "high"]]))
+        for name in best
+    ]
+    gains = {name: summaries.interval(*gain) for name, *gain in result["comparisons"].to_numpy()}
+    rows = [(NAMES.get(name, name), loss, gains.get(name)) for name, loss in result["test"].items()]
+    lines = summaries.pricing_lines(result) if rows else []
+    if "confirmation" in gains:
+        lines.append(f"Gain over the default on fresh seeds: {gains['confirmation']}.")
+    test = pd.DataFrame(rows, columns=["", "test deviance", "the model's gain (95% interval)"])
+    return {"headlines": summaries.headlines(result), "settings": settings, "test": test, "lines": lines}
+
+
+def notebook_summary(result: Mapping[str, Any], charts: Mapping[str, Chart]) -> str:
+    """The page's opening and two charts, for Jupyter."""
+    shown = [charts[name]._repr_svg_() for name in ("effects", "lift") if name in charts]
+    opening = _template("opening.html").render(_opening(result), notes=result["notes"])
+    return "".join([opening, *shown])
+
+
+def render_page(
+    result: Mapping[str, Any], charts: Mapping[str, Chart], study_file: str, deadline: float
+) -> str:
+    """The whole page. Charts that are not drawn by `deadline` are counted and left out."""
+    drawn = {
+        name: (chart._repr_svg_(), chart.caption)
+        for name, chart in charts.items()
+        if time.monotonic() < deadline
+    }
+    sections: dict[str, list[tuple[str, str]]] = {"experiment": [], "model": [], "columns": []}
+    experiment = [name for name, _ in experiment_charts(result)]
+    for name, figure in drawn.items():
+        by_column = name.partition(":")[0] in _BY_COLUMN
+        sections["experiment" if name in experiment else "columns" if by_column else "model"].append(figure)
+    review, surface, study = result.get("review"), main_surface(result), result["study"]
+    facts = {"data (SHA-256)": study.get("data"), "splits (SHA-256)": study.get("splits")}
+    facts |= {"seed": study["seed"], **result["versions"]}
+    if surface:
+        shape = surface.canonical()
+        axes = {"eigenvalue": shape.eigenvalues, **dict(shape.eigenvectors.iterrows())}
+        point = shape.stationary_point.map("{:.3g}".format)
+    return _template("page.html").render(
+        _opening(result),
+        result=result,
+        notes=result["notes"],
+        target=study.get("roles", {}).get("target"),
+        figures=sections,
+        undrawn=len(charts) - len(drawn),
+        surface=surface and {"shape": shape, "axes": pd.DataFrame(axes), "point": point, "fit": surface},
+        metrics=review and review["metrics"].replace({"of": NAMES}).dropna(axis=1, how="all"),
+        departures=largest_departures(review) if review and "dislocation" in review else None,
+        facts=pd.DataFrame([(k, v) for k, v in facts.items() if v is not None], columns=["", " "]),
+        study_file=study_file,
+    )

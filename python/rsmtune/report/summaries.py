@@ -1,0 +1,135 @@
+"""Results in a few readable lines."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+_VERDICTS = {
+    "improved": "the recommended setting beats the default",
+    "no_gain": "tuning brought no gain worth having",
+    "inconclusive": "a gain is neither shown nor ruled out",
+}
+_EFFECTS_SHOWN = 5
+
+
+def number(value: Any, digits: int = 4) -> str:
+    """A value for reading."""
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def _setting(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={number(value)}" for name, value in settings.items())
+
+
+def interval(estimate: Any, low: Any, high: Any) -> str:
+    """An estimate with its interval, where it has one."""
+    if pd.isna(estimate):
+        return "unknown"
+    return f"{estimate:+.3g}" + ("" if pd.isna(low) else f" ({low:+.3g} to {high:+.3g})")
+
+
+def _effect_lines(effects: pd.DataFrame) -> list[str]:
+    width = max(map(len, effects["term"]), default=0)
+    rows = effects[["term", "estimate", "conf_low", "conf_high"]].to_numpy()
+    return [f"  {term:<{width}}  {interval(*values)}" for term, *values in rows]
+
+
+def headlines(result: Mapping[str, Any]) -> list[str]:
+    """The verdict in plain words, with the comparison that matters most where there is a tariff."""
+    verdict, gains = result["verdict"], result["comparisons"].set_index("against")
+    lines = [f"Verdict: {verdict} ({_VERDICTS[verdict]})."]
+    if "baseline" in gains.index:
+        _, low, high = gains.loc["baseline"]
+        if low > 0:
+            lines.append("The model beats the tariff in force on the test rows.")
+        else:
+            start = "beats its default, but is" if verdict == "improved" else "is"
+            how = "worse than" if high < 0 else "not shown to be better than"
+            lines.append(f"The model {start} {how} the tariff in force.")
+    return lines
+
+
+def pricing_lines(result: Mapping[str, Any]) -> list[str]:
+    """Totals, audits, and what the constraints and the rating tables cost."""
+    review, gains = result["review"], result["comparisons"].set_index("against")
+    ratios = (number(result[f"{rows}actual_over_expected"]) for rows in ("", "test_"))
+    lines = ["Actual over expected: {} on the fitted rows, {} on the test rows.".format(*ratios)]
+    audited = review["actual_expected"].query("role == 'audit'")
+    for name, bands in audited.groupby("column", sort=False):
+        shown = (f"{row.band} {row.ratio:.3f}" for row in bands.itertuples())
+        lines.append(f"  By {name}: {', '.join(shown)}")
+    if "unconstrained" in gains.index:
+        gain, low, high = gains.loc["unconstrained"]
+        lines.append(f"The monotone constraints cost {interval(-gain, -high, -low)} in test deviance.")
+    losses = review["metrics"].set_index("of")["deviance"]
+    kept = [
+        f"{(losses[rival] - losses['rating_tables']) / (losses[rival] - losses['model']):.0%} "
+        f"of the gain over the {name}"
+        for rival, name in (("null", "null model"), ("glm", "GLM"))
+        if gains.loc[rival, "conf_low"] > 0
+    ]
+    shares = f", which keeps {' and '.join(kept)}" if kept else ""
+    lines.append(f"As rating tables it scores {number(losses['rating_tables'], 6)}{shares}.")
+    if held := result["model"].held:
+        lines.append(f"Prices hold {_setting(held)}.")
+    if result["refitted"]:
+        lines.append("The stored model was then refitted to all rows; test figures are from before.")
+    return lines
+
+
+def describe_result(result: Mapping[str, Any]) -> str:
+    """A `Result`, given as its fields."""
+    runs, effects, test = result["runs"], result["effects"], result["test"]
+    gains = {name: interval(*values) for name, *values in result["comparisons"].to_numpy()}
+    failed = int((runs["status"] != "ok").sum())
+    is_default = result["best"] == result["default"]
+    lines = [*headlines(result), f"Best{' (the default)' * is_default}: {_setting(result['best'])}"]
+    if result["cheapest"] != result["best"]:
+        lines.append(f"As good, and cheaper: {_setting(result['cheapest'])}")
+    lines.append(f"{len(runs)} runs{f', {failed} failed' * bool(failed)}")
+    if result["leaderboard"] is None:
+        noise = "unknown" if result["noise"] is None else number(result["noise"], 2)
+        lines[-1] += f"; seed noise {noise}; gain on fresh seeds {gains['confirmation']}."
+    else:
+        lines[-1] += f". Leaderboard, by validation {result['study']['objective']}:"
+        lines += [f"  {r.model:<9} {r.score:.6g}" for r in result["leaderboard"].itertuples()]
+        members = (f"{r.weight:.2f} {r.model}" for r in result["ensemble"].itertuples())
+        lines.append(f"Final model: {' + '.join(members)}.")
+    if test:
+        lines.append(
+            f"Test rows, {result['study']['family']['name']} deviance, "
+            "and the model's gain with its 95% interval:"
+        )
+        for name, loss in test.items():
+            lines.append(f"  {name:<8}  {number(loss, 6):<10}  {gains.get(name, '')}".rstrip())
+        lines += pricing_lines(result)
+    clear = effects[(effects["conf_low"] > 0) | (effects["conf_high"] < 0)]
+    clear = clear.sort_values("estimate", key=abs, ascending=False).head(_EFFECTS_SHOWN)
+    heading = (
+        "Clear effects on the loss, high minus low:"
+        if len(clear)
+        else "No effect is clear of zero."
+    )
+    return "\n".join([*lines, heading, *_effect_lines(clear), *result["notes"]])
+
+
+def describe_factorial(result: Mapping[str, Any]) -> str:
+    """A `FactorialResult`, given as its fields."""
+    decision, metric = result["decision"], result["metric"]
+    last = decision[decision["round"] == decision["round"].max()]
+    lines = [
+        f"Factorial cross-validation: {len(result['runs'])} settings "
+        f"on {result['scores']['fold'].nunique()} folds.",
+        f"Effects on {metric}, high minus low, with joint 95% intervals:",
+        *_effect_lines(result["effects"]),
+        "Decision:",
+        *(
+            f"  {name} ({number(low)} to {number(high)}): {move}"
+            for name, low, high, move in last[["factor", "low", "high", "move"]].to_numpy()
+        ),
+        f"Best: {_setting(result['best'])}",
+    ]
+    if result["test"]:
+        lines.append(f"Test {metric}: {number(result['test'][metric], 6)}")
+    return "\n".join([*lines, *result["notes"]])
