@@ -19,7 +19,7 @@ import pandas as pd
 
 import rsmtune as rt
 from rsmtune.study.folder import Journal, write_json
-from rsmtune.study.study_file import read_study
+from rsmtune.study_file import read_study
 from timing import french_rows, keras_fit, seconds, watched
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -2,14 +2,16 @@
 #'
 #' `rt_load()` gets a data set of CASdatasets (Dutang and Charpentier) from the folder
 #' `RSMTUNE_DATA`, from that package if it is installed, or by a pinned, checksummed download.
-#' `rt_read_table()` reads a CSV, TSV, Parquet, `.rda` or `.rds` file as the command line does.
+#' `rt_read_table()` reads a CSV, TSV, Excel, Parquet, ARFF, R or SAS file as the command line does.
 #' `simulate_portfolio()` simulates motor policies whose true frequencies are known.
 #'
-#' @param name `"freMTPL2freq"` or `"freMTPL2sev"`.
+#' @param name `"freMTPL2freq"`, `"freMTPL2sev"`, `"ausprivauto0405"`, `"LGPIF"`, or any data set
+#'   of an installed CASdatasets.
 #' @param cleaned Give the 678,007 cleaned policies of the 2017 edition.
 #' @param edition `"2017"` or `"current"`.
 #' @param path A file.
-#' @param encoding The encoding of a text file.
+#' @param encoding Of a text file that is neither Unicode nor Windows-1252.
+#' @param sheet The worksheet, where several hold tables.
 #' @param decimal `"."` or `","`, where the numbers leave it open.
 #' @param rows The number of policies.
 #' @param seed Decides the simulation.
@@ -36,7 +38,7 @@ rt_load <- function(name, cleaned = FALSE, edition = NULL) {
 
 #' @rdname rt_load
 #' @export
-rt_read_table <- function(path, encoding = "utf-8", decimal = NULL) {
+rt_read_table <- function(path, encoding = NULL, decimal = NULL, sheet = NULL) {
   path <- normalizePath(path, mustWork = FALSE)
   core("read_table", given_arguments())
 }

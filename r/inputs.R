@@ -51,8 +51,9 @@ use_resamples <- function(arguments, call) {
 }
 
 role_columns <- function(arguments) {
-  roles <- c("exposure", "weight", "offset", "group", "time", "baseline", "test_column")
-  unlist(arguments[intersect(roles, names(arguments))], use.names = FALSE)
+  roles <- c("exposure", "weight", "offset", "count", "group", "time", "baseline", "test_column", "audit", "key")
+  control <- if (is.null(names(arguments$control))) arguments$control else names(arguments$control)
+  c(unlist(arguments[intersect(roles, names(arguments))], use.names = FALSE), unlist(control))
 }
 
 use_formula <- function(arguments, replay, call) {
@@ -100,7 +101,7 @@ use_recipe <- function(arguments, replay, call) {
   if (length(target) != 1) refuse("The recipe must have one outcome.", call = call)
   roles <- c(role_columns(arguments), arguments$ignore)
   arguments$target <- target
-  replay$roles <- roles
+  replay$roles <- c(roles, target)
   prepared <- list()
   arguments$fold_features <- function(train, other) {
     key <- rlang::hash(train)

@@ -30,3 +30,7 @@ tune::collect_metrics
 #' @importFrom tune select_best
 #' @export
 tune::select_best
+
+#' @importFrom generics evaluate
+#' @export
+generics::evaluate

@@ -1,8 +1,15 @@
 #' Plot a result
 #'
+#' Draws any figure of the report. `names(result$charts)` lists those that a result has.
+#'
 #' @param object A result.
-#' @param type `"effects"` draws each effect with its interval. For a factorial, `"folds"` draws
-#'   each setting's metric across the folds; for a search, `"progress"` draws the loss of each run.
+#' @param type Of the experiment: `"effects"`, `"half_normal"`, `"progress"`, `"curve"`,
+#'   `"descent"`, `"contour"`, `"surface"`, `"interaction"`, `"residuals"`, `"confirmation"`, and
+#'   for a factorial `"folds"`. Of the model: `"lift"`, `"double_lift"`, `"lorenz"`,
+#'   `"calibration"`, `"importance"`, `"dislocation"` and `"departures"`. Of one column:
+#'   `"actual_expected"`, `"partial_dependence"` and `"relativities"`.
+#' @param column That column, by default the most important; for a double lift, `"glm"` or
+#'   `"baseline"`.
 #' @param ... Not used.
 #' @return A ggplot, which `plotly::ggplotly()` accepts.
 #' @examples
@@ -10,42 +17,64 @@
 #' autoplot(result)
 #' autoplot(result, "folds")
 #' @export
-autoplot.rsmtune_result <- function(object, type = "effects", ...) {
-  is_factorial <- inherits(object, "rsmtune_factorial")
-  type <- rlang::arg_match0(type, c("effects", if (is_factorial) "folds" else "progress"))
-  draw <- switch(type, effects = plot_effects, folds = plot_folds, progress = plot_progress)
-  draw(object) + ggplot2::theme_minimal()
-}
-
-plot_effects <- function(x) {
-  effects <- tidy(x)
-  effects$term <- factor(effects$term, rev(effects$term))
-  ggplot2::ggplot(effects, ggplot2::aes(.data$term, .data$estimate)) +
-    ggplot2::geom_hline(yintercept = 0, colour = "grey60") +
-    ggplot2::geom_errorbar(ggplot2::aes(ymin = .data$conf.low, ymax = .data$conf.high), width = 0.3) +
-    ggplot2::geom_point() +
-    ggplot2::coord_flip() +
-    ggplot2::labs(x = NULL, y = sprintf("Effect on %s, high minus low", c(x$metric, "loss")[[1]]))
-}
-
-plot_folds <- function(x) {
-  factors <- names(x$best)
-  scores <- tibble::tibble(
-    fold = factor(x$scores$fold),
-    value = x$scores[[x$metric]],
-    setting = do.call(paste, c(unname(as.list(x$scores[factors])), sep = ", "))
+autoplot.rsmtune_result <- function(object, type = "effects", column = NULL, ...) {
+  names <- names(object$charts)
+  wanted <- paste(c(type, column), collapse = ":")
+  name <- c(names[names == wanted], names[sub(":.*", "", names) == wanted])
+  if (!length(name)) {
+    refuse(c(sprintf("There is no chart '%s'.", wanted), i = paste("There are", toString(names))))
+  }
+  chart <- object$charts[[name[[1]]]]
+  draw <- switch(chart$kind, contour = draw_contour, surface = draw_surface, draw_marks)
+  labels <- ggplot2::labs(
+    title = chart$title, x = chart$x_label, y = chart$y_label, caption = chart$caption, colour = NULL
   )
-  mapping <- ggplot2::aes(.data$fold, .data$value, group = .data$setting, colour = .data$setting)
-  ggplot2::ggplot(scores, mapping) +
-    ggplot2::geom_line() +
-    ggplot2::labs(x = "Fold", y = x$metric, colour = paste(factors, collapse = ", "))
+  plot <- draw(chart) + labels + ggplot2::theme_minimal()
+  if (chart$kind == "surface") plot + ggplot2::theme_void() else plot
 }
 
-plot_progress <- function(x) {
-  runs <- x$runs[x$runs$status == "ok", c("run", "stage", "loss")]
-  runs$lowest <- cummin(runs$loss)
-  ggplot2::ggplot(runs, ggplot2::aes(.data$run)) +
-    ggplot2::geom_step(ggplot2::aes(y = .data$lowest), colour = "grey60") +
-    ggplot2::geom_point(ggplot2::aes(y = .data$loss, colour = .data$stage)) +
-    ggplot2::labs(x = "Run", y = "Loss", colour = "Stage")
+draw_marks <- function(chart) {
+  data <- chart$data
+  sideways <- chart$kind == "sideways"
+  if (is.character(data$x)) data$x <- factor(data$x, if (sideways) rev(unique(data$x)) else unique(data$x))
+  data$series <- factor(data$series, unique(data$series))
+  layer <- function(geom, rows, ...) if (any(rows)) geom(data = data[rows, ], ...)
+  ggplot2::ggplot(data, ggplot2::aes(.data$x, .data$y, group = .data$series)) +
+    list(
+      if (nlevels(data$series) > 1) ggplot2::aes(colour = .data$series),
+      if (!is.null(chart$reference)) ggplot2::geom_hline(yintercept = chart$reference, colour = "grey60"),
+      layer(ggplot2::geom_col, data$mark == "bar", fill = "steelblue"),
+      layer(ggplot2::geom_path, data$mark == "line"),
+      layer(ggplot2::geom_errorbar, !is.na(data$low), ggplot2::aes(ymin = .data$low, ymax = .data$high), width = 0),
+      layer(ggplot2::geom_point, data$mark == "point"),
+      layer(ggplot2::geom_text, nzchar(data$label), ggplot2::aes(label = .data$label), hjust = 1.1),
+      if (sideways) ggplot2::coord_flip()
+    )
+}
+
+draw_contour <- function(chart) {
+  layers <- split(chart$data, chart$data$mark)
+  ggplot2::ggplot(layers$grid, ggplot2::aes(.data$x, .data$y)) +
+    list(
+      ggplot2::geom_raster(ggplot2::aes(fill = .data$z)),
+      ggplot2::geom_contour(ggplot2::aes(z = .data$z), colour = "white"),
+      ggplot2::geom_point(data = layers$point, shape = 21, fill = "white"),
+      if (!is.null(layers$line)) ggplot2::geom_path(data = layers$line, colour = "orange"),
+      ggplot2::scale_fill_viridis_c("Loss")
+    )
+}
+
+# ggplot2 has no third axis, so the surface is projected as a wire frame.
+draw_surface <- function(chart) {
+  data <- chart$data
+  unit <- lapply(data[c("x", "y", "z")], function(v) (v - min(v)) / max(diff(range(v)), 1e-300))
+  data$across <- unit$x - 0.6 * unit$y
+  data$up <- unit$z + 0.25 * unit$x + 0.45 * unit$y
+  layers <- split(data, data$mark)
+  ggplot2::ggplot(layers$grid, ggplot2::aes(.data$across, .data$up)) +
+    ggplot2::geom_path(ggplot2::aes(group = .data$x, colour = .data$z)) +
+    ggplot2::geom_path(ggplot2::aes(group = .data$y, colour = .data$z)) +
+    ggplot2::geom_point(data = layers$point) +
+    ggplot2::scale_colour_viridis_c() +
+    ggplot2::labs(subtitle = sprintf("Rightward: %s. Leftward: %s.", chart$x_label, chart$y_label))
 }

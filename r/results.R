@@ -1,9 +1,9 @@
 #' Results
 #'
-#' What [rt_tune()], [minimize()] and [factorial_cv()] return is R data alone, the model
+#' What [rt_tune()], [auto()], [minimize()] and [factorial_cv()] return is R data alone, the model
 #' included, so it survives `saveRDS()`. Its parts are `best`, `runs`, `effects`, `test` and
-#' `notes`. A search adds `verdict`, `comparisons`, `noise`, `region`, `cheapest` and, for the
-#' classical strategy, `surfaces`. A factorial adds `scores`, `fold_effects` and `decision`.
+#' `notes`. A search adds `verdict`, `comparisons`, `noise`, `region`, `cheapest` and
+#' `surfaces`; on a table, also `review`, a list of tables, and `tariff`. A factorial adds `scores`, `fold_effects` and `decision`.
 #'
 #' @param x,object A result.
 #' @param new_data A data frame.
@@ -30,6 +30,7 @@ new_result <- function(parts, replay = NULL) {
     parts[[name]] <- broom_names(parts[[name]])
   }
   parts$surfaces <- if (length(parts$surfaces)) lapply(parts$surfaces, new_surface)
+  parts$review <- if (length(parts$review)) lapply(parts$review, broom_names)
   parts$notes <- as.character(parts$notes)
   parts$replay <- as.list(replay)
   kind <- if (is.null(parts$scores)) "rsmtune_search" else "rsmtune_factorial"
@@ -45,8 +46,8 @@ print.rsmtune_result <- function(x, ...) {
 #' @rdname results
 #' @export
 summary.rsmtune_result <- function(object, ...) {
-  parts <- c("text", "effects", "comparisons", "region", "decision")
-  structure(unclass(object)[intersect(parts, names(object))], class = "rsmtune_summary")
+  parts <- c("text", "effects", "comparisons", "region", "decision", "leaderboard", "ensemble")
+  structure(Filter(Negate(is.null), unclass(object)[parts]), class = "rsmtune_summary")
 }
 
 #' @export
@@ -63,12 +64,7 @@ print.rsmtune_summary <- function(x, ...) {
 #' @export
 predict.rsmtune_result <- function(object, new_data, rate = FALSE, prepared = FALSE, ...) {
   rlang::check_dots_empty()
-  arguments <- list(
-    table = replayed(object$replay, new_data),
-    rate = rate,
-    prepared = prepared || !is.null(object$replay$recipe)
-  )
-  tibble::tibble(.pred = core_method(stored(object), "predict", arguments))
+  tibble::tibble(.pred = on_rows(object, "predict", new_data, rate = rate, prepared = prepared))
 }
 
 #' @rdname results
@@ -92,7 +88,7 @@ select_best.rsmtune_result <- function(x, ...) {
 #' @rdname results
 #' @export
 collect_metrics.rsmtune_search <- function(x, ...) {
-  runs <- x$runs[c("run", "stage", names(x$best))]
+  runs <- x$runs[intersect(c("run", "stage", names(x$best)), names(x$runs))]
   tibble::add_column(runs, .metric = "loss", mean = x$runs$loss)
 }
 

@@ -8,17 +8,29 @@
 #'   first, before the table.
 #' @param exposure,weight,offset Columns: the time at risk (for Gamma totals, the claim count), a
 #'   case weight, and a term already on the link scale.
-#' @param ignore,categorical Columns to leave out, and numeric columns to treat as categories.
+#' @param ignore,categorical,keep Columns to leave out; numeric columns to treat as categories; and
+#'   columns to keep although they look like an identifier or seem to give the target away.
 #' @param group,time Columns: a policyholder, whose rows stay together, and a period, the latest
 #'   of which is tested on.
 #' @param baseline The column of the tariff in force, as an annual rate.
-#' @param monotone `"+"` or `"-"`, named by column, for boosted trees.
+#' @param baseline_is_amount The tariff is an amount for each row's exposure.
+#' @param monotone `"+"` or `"-"`, named by column: the price never moves the other way.
+#' @param control Columns that are fitted but held at one value in prices, by default the latest;
+#'   or a named list of those values.
+#' @param audit Columns that are never fitted, but by which actual against expected is reported.
+#' @param claims,key A data frame of single claims, whose column `target` is summed by policy; and
+#'   the column that names the policy in both tables.
+#' @param cap The amount or, below 1, the quantile at which claims are capped. The excess is loaded
+#'   back.
+#' @param refit After the test, fit the chosen setting to all rows.
+#' @param device,ray `"auto"`, `"cpu"` or `"gpu"`; and the `"HOST:PORT"` of a running Ray cluster.
 #' @param test_column,test_share A logical column that marks the test rows; else the share to draw.
 #' @param folds How many; rsample folds of the learning rows; or a list of pairs of training and
 #'   scoring row numbers.
 #' @param family,tweedie_power `"poisson"`, `"gamma"`, `"tweedie"`, `"gaussian"` or `"binomial"`;
 #'   by default inferred, and shown.
-#' @param model `"cann"`, `"catboost"`, `"lightgbm"`, `"glm"`, or an [sklearn_estimator()].
+#' @param model `"cann"`, `"catboost"`, `"lightgbm"`, `"forest"`, `"glm"`, or an
+#'   [sklearn_estimator()].
 #' @param glm The GLM under the CANN and in the comparison: `"auto"`, the name of a GLM for
 #'   freMTPL2freq such as `"glm3"`, or a formula.
 #' @param space A named list of [factors]; by default the model's usual ones.
@@ -37,12 +49,14 @@
 #' predict(result, head(policies))
 #' @export
 rt_tune <- function(table, target, exposure = NULL, weight = NULL, offset = NULL, ignore = NULL,
-                    categorical = NULL, group = NULL, time = NULL, baseline = NULL,
-                    monotone = NULL, test_column = NULL, test_share = 0.2, folds = NULL,
-                    family = NULL, tweedie_power = 1.5, model = "cann", glm = "auto",
+                    categorical = NULL, keep = NULL, group = NULL, time = NULL, baseline = NULL,
+                    baseline_is_amount = FALSE, monotone = NULL, control = NULL, audit = NULL,
+                    claims = NULL, key = NULL, cap = NULL, test_column = NULL, test_share = 0.2,
+                    folds = NULL, family = NULL, tweedie_power = 1.5, model = "cann", glm = "auto",
                     space = NULL, params = NULL, budget = NULL, seed = 0,
-                    strategy = "sequential", options = NULL, tolerance = NULL, workers = NULL,
-                    run_timeout = 3600, out = NULL, progress = TRUE) {
+                    strategy = "sequential", options = NULL, tolerance = NULL, refit = FALSE,
+                    workers = NULL, device = "auto", ray = NULL, run_timeout = 3600, out = NULL,
+                    progress = TRUE) {
   input <- table_arguments(given_arguments())
   new_result(core("tune", input$arguments), input$replay)
 }
@@ -50,7 +64,7 @@ rt_tune <- function(table, target, exposure = NULL, weight = NULL, offset = NULL
 #' Run a study file
 #'
 #' @param path A TOML study file.
-#' @param ... Arguments of [rt_tune()], and `data`, which override the file's.
+#' @param ... Arguments of [rt_tune()] or [auto()], and `data`, which override the file's.
 #' @return An `rsmtune_result`; see [results].
 #' @examples
 #' folder <- tempfile()
@@ -86,7 +100,7 @@ tune_study <- function(path, ...) {
 #' tidy(result)
 #' @export
 factorial_cv <- function(table, target, grid, exposure = NULL, weight = NULL, offset = NULL,
-                         ignore = NULL, categorical = NULL, group = NULL, time = NULL,
+                         ignore = NULL, categorical = NULL, keep = NULL, group = NULL, time = NULL,
                          baseline = NULL, monotone = NULL, test_column = NULL, test_share = 0.2,
                          folds = 5, family = NULL, tweedie_power = 1.5, model = "catboost",
                          glm = "auto", params = NULL, resolution = NULL, metrics = NULL,

@@ -9,6 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULES = {
+    "automl.auto": ["auto"],
     "data.datasets": ["load"],
     "data.simulate": ["simulate_portfolio"],
     "data.tables": ["read_table"],
@@ -20,12 +21,13 @@ _MODULES = {
     "doe.two_level": ["aliases", "factorial"],
     "errors": ["InputError", "RsmtuneError", "SetupError", "StudyError"],
     "integrations.optuna": ["RSMSampler"],
+    "integrations.ray": ["RSMSearcher"],
     "integrations.sklearn": ["RSMSearchCV"],
     "models.estimators": ["CANN", "GLM"],
     "study.factorial_cv": ["factorial_cv"],
     "study.objective": ["Study", "minimize"],
     "study.result": ["Result", "load_result"],
-    "study.study_file": ["tune_study"],
+    "study_file": ["tune_study"],
     "study.tuning": ["tune"],
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}

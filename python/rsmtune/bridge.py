@@ -22,7 +22,10 @@ from rsmtune.doe.factors import describe_factor
 from rsmtune.doe.surface import FTest, Surface
 from rsmtune.errors import RsmtuneError
 from rsmtune.models.fitted import Model
+from rsmtune.pricing.monitoring import Evaluation
+from rsmtune.pricing.tariff import Tariff
 from rsmtune.study.result import Findings
+from rsmtune.study.storage import surface_runs
 
 TAG = ".rsmtune"
 _KINDS = {"InputError": "input", "SetupError": "setup", "StudyError": "study"}
@@ -123,7 +126,12 @@ def to_r(value: Any) -> Any:
     if isinstance(value, Findings):
         hidden = ("model", "journal", "study")
         shown = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in hidden}
-        return to_r(shown) | {"text": repr(value), "bytes": _pack(value.save)}
+        packed = _pack(lambda folder: value.save(folder, report=False))
+        return to_r(shown | {"charts": value.charts}) | {"text": repr(value), "bytes": packed}
+    if isinstance(value, Tariff):
+        return to_r(value.table)
+    if isinstance(value, Evaluation):
+        return to_r(vars(value)) | {"text": repr(value)}
     if isinstance(value, Surface):
         return to_r(_surface(value))
     if isinstance(value, FTest):
@@ -141,15 +149,6 @@ def to_r(value: Any) -> Any:
 
 def _surface(surface: Surface) -> dict[str, Any]:
     """What R prints of a surface, and the arguments that fit it again."""
-    runs = pd.DataFrame(surface.coded, columns=surface.factors)
-    runs = runs.assign(**{"(loss)": surface.ols.model.endog, "(levels)": surface.blocks})
-    arguments = {
-        "runs": runs,
-        "response": "(loss)",
-        "factors": surface.factors,
-        "order": surface.order,
-        "block": "(levels)",
-    }
     ols = surface.ols
     with np.errstate(all="ignore"):
         quality = {
@@ -158,7 +157,7 @@ def _surface(surface: Surface) -> dict[str, Any]:
             "df_residual": ols.df_resid,
             "nobs": ols.nobs,
         }
-    return {"coefficients": surface.coefficients, "quality": quality, "arguments": arguments}
+    return {"coefficients": surface.coefficients, "quality": quality, "arguments": surface_runs(surface)}
 
 
 def _pack(write: Any) -> bytearray:
@@ -211,6 +210,7 @@ _HELPERS = {
     "replay": _replay,
     "save_keras": lambda on, path: on.to_keras().save(path),
     "sklearn": _sklearn,
+    "tariff": lambda on, name, arguments: getattr(on.tariff, name)(**arguments),
 }
 
 

@@ -2,7 +2,7 @@ import re
 import tomllib
 
 from rsmtune.doe.factors import Space
-from rsmtune.study.study_file import StudyFile
+from rsmtune.study_file import StudyFile
 from support import ROOT, python
 
 

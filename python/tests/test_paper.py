@@ -5,7 +5,7 @@ import pytest
 
 import rsmtune as rt
 from rsmtune.doe.factors import Space
-from rsmtune.study.study_file import read_study
+from rsmtune.study_file import read_study
 from support import ROOT
 
 TABLE_I = np.array([-21.8703, -0.5261, -11.0132, -0.9574, -16.005, 9.1987, -7.3396])

@@ -59,7 +59,8 @@ class Roles:
             raise InputError(f"`monotone` must map columns to '+' or '-', not {monotone!r}.")
         given["monotone"] = {name: signs[sign] for name, sign in monotone.items()}
         if not isinstance(control := given.get("control"), Mapping):
-            given["control"] = dict.fromkeys(listed(control))
+            control = dict.fromkeys(listed(control))
+        given["control"] = {name: None if held == "" else held for name, held in control.items()}
         return cls(**given)
 
     @property

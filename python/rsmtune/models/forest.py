@@ -80,18 +80,13 @@ class ForestLearner(Learner):
         import lightgbm
 
         family, response = training.family, training.response
-        eta = response.offset + family.balance(response)
-        information = family.information(eta)
-        weight = response.weight * information
-        rows = lightgbm.Dataset(
-            training.x,
-            -family.slope(response.y, eta) / information,
-            weight=weight / weight.mean(),
-            categorical_feature=training.schema.categorical,
-        )
+        residual, weight = training.working_residuals()
+        centre = np.average(response.offset, weights=weight) + family.balance(response)
+        categorical = training.schema.categorical
+        rows = lightgbm.Dataset(training.x, residual, weight=weight, categorical_feature=categorical)
         params = settings | REPEATABLE | {"boosting": "rf", "bagging_freq": 1, "seed": seed}
         if training.monotone:
             params["monotone_constraints"] = training.signs
         model = lightgbm.train(params, rows, int(params.pop("trees")))
         trees = LightGBMTrees(model, model.current_iteration())
-        return [Forest(trees, family, float(np.average(eta, weights=weight)))] * len(lengths)
+        return [Forest(trees, family, float(centre))] * len(lengths)

@@ -95,6 +95,14 @@ class Training:
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, response=self.response.take(rows), **taken)
 
+    def working_residuals(self) -> tuple[Floats, Floats]:
+        """What the null model leaves to explain, as least squares sees it; and each row's weight."""
+        family, response = self.family, self.response
+        eta = response.offset + family.balance(response)
+        information = family.information(eta)
+        weight = response.weight * information
+        return -family.slope(response.y, eta) / information, weight / weight.mean()
+
     @property
     def signs(self) -> list[int]:
         """The required direction of each feature: 1, -1, or 0 for none."""

@@ -23,6 +23,8 @@ def experiment_charts(result: Mapping[str, Any]) -> Named:
     """Each chart that this kind of study allows, with its name."""
     runs = result["runs"][result["runs"]["status"] == "ok"]
     yield from _effects(result["effects"].dropna(subset="estimate"), result.get("metric", "loss"))
+    if runs.empty:
+        return
     if "scores" in result:
         scores = result["scores"]
         settings = [", ".join(map(str, row)) for row in scores[list(result["best"])].to_numpy(object)]

@@ -34,6 +34,13 @@ def one_thread() -> Any:
     return _thread_pools().limit(limits=1)
 
 
+def require_budget(budget: int) -> None:
+    """Refuse a budget that is no count of runs within the limit."""
+    require_count("budget", budget, 1)
+    if budget > MAX_BUDGET:
+        raise InputError(f"`budget` is {budget:,}; the limit is {MAX_BUDGET:,} runs.")
+
+
 def make_strategy(
     name: str,
     space: Space,
@@ -49,9 +56,7 @@ def make_strategy(
         raise InputError(f"`strategy` must be one of {', '.join(STRATEGIES)}, not {name!r}.")
     require_count("seed", seed, 0)
     if budget is not None:
-        require_count("budget", budget, 1)
-        if budget > MAX_BUDGET:
-            raise InputError(f"`budget` is {budget:,}; the limit is {MAX_BUDGET:,} runs.")
+        require_budget(budget)
     if len(space) > MAX_FACTORS:
         raise InputError(f"The space has {len(space)} factors; the limit is {MAX_FACTORS}.")
     if clash := [factor for factor in space if factor in RESERVED]:
@@ -100,7 +105,7 @@ class Search:
         trial = self._asked[number]
         if settings is not None:
             trial = replace(trial, settings=self.space.admit(settings))
-        self._told[number] = Run(trial, _checked(outcome))
+        self._told[number] = Run(trial, checked(outcome))
         return self._told[number]
 
     def add(self, settings: Mapping[str, Any], outcome: Outcome) -> None:
@@ -108,7 +113,7 @@ class Search:
         if self._asked or self.candidate is not None:
             raise InputError("Earlier runs can be added only before the first `ask`.")
         trial = Trial(len(self.strategy.runs) + 1, self.space.admit(settings), "given")
-        self.strategy.runs.append(Run(trial, _checked(outcome)))
+        self.strategy.runs.append(Run(trial, checked(outcome)))
 
     def _advance(self) -> None:
         runs = self.strategy.runs = self.runs
@@ -134,7 +139,8 @@ class Search:
             self._asked[len(trials)] = trials[-1]
 
 
-def _checked(outcome: Outcome) -> Outcome:
+def checked(outcome: Outcome) -> Outcome:
+    """An outcome, as diverged if its loss is not finite."""
     if outcome.status == "ok" and not np.isfinite(outcome.losses).all():
         return replace(outcome, losses=(), status="diverged", message="The loss is not finite.")
     return outcome

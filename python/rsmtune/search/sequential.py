@@ -22,6 +22,8 @@ class Sequential(Strategy):
     ----------
     batch_size
         Runs proposed at a time. Smaller batches search better; larger ones fill more cores.
+    confirmation
+        False spends the whole budget on the search, and recommends its lowest run.
     tolerance
         Stop refining once a further gain of this size is implausible.
     """
@@ -40,12 +42,13 @@ class Sequential(Strategy):
         tolerance: float | None = None,
         *,
         batch_size: int = 2,
+        confirmation: bool = True,
     ) -> None:
         super().__init__(space, seed)
         require_count("batch_size", batch_size, 1)
         self.budget = DEFAULT_BUDGET if budget is None else budget
         self.batch_size, self.tolerance = batch_size, tolerance
-        self.replicates = most_replicates(self.budget)
+        self.replicates = most_replicates(self.budget) if confirmation else 0
         self.model: Surrogate | None = None
 
     def plan(self) -> dict[str, int]:

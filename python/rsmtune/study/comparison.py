@@ -40,4 +40,6 @@ def judge(gains: Mapping[str, Gain], tolerance: float) -> Verdict:
 def gain_table(gains: Mapping[str, Gain]) -> pd.DataFrame:
     """A row for each rival."""
     rows = [(rival, gain.estimate, gain.conf_low, gain.conf_high) for rival, gain in gains.items()]
-    return pd.DataFrame(rows, columns=["against", "gain", "conf_low", "conf_high"])
+    return pd.DataFrame(rows, columns=["against", "gain", "conf_low", "conf_high"]).astype(
+        dict.fromkeys(("gain", "conf_low", "conf_high"), float)
+    )

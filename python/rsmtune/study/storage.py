@@ -47,7 +47,7 @@ def study_file(study: Mapping[str, Any]) -> str:
     if "data" not in study or "grid" in study:
         return ""
     family, keys = study["family"], dict(study["arguments"])
-    keys["control"] = [name if v is None else f"{name}={v}" for name, v in keys["control"].items()]
+    keys["control"] = {name: "" if v is None else v for name, v in keys["control"].items()}
     keys["family"] = family["name"]
     keys["tweedie_power"] = family["power"] if family["name"] == "tweedie" else None
     keys |= {name: study.get(name) for name in (*_REPEATED, *_REPEATED_TOO)}
@@ -55,7 +55,9 @@ def study_file(study: Mapping[str, Any]) -> str:
     def without_nulls(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: without_nulls(each) for key, each in value.items() if each is not None}
-        return [without_nulls(each) for each in value] if isinstance(value, list) else str(value) if value is None else value
+        if isinstance(value, list):
+            return [without_nulls(each) for each in value]
+        return "None" if value is None else value
 
     given = {key: value for key, value in plain(keys).items() if value not in ([], {}) and value is not False}
     return tomli_w.dumps(without_nulls(given))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import rsmtune as rt
 from rsmtune.search.trials import Outcome, Run, Trial
 from rsmtune.study.folder import Journal, open_folder
-from rsmtune.study.study_file import read_study
+from rsmtune.study_file import read_study
 
 FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 SPACE = {"x": rt.Real(-1, 1), "kind": rt.Choice(["=a", "07", None]), "on": rt.Choice([False, True])}

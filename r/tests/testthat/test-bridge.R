@@ -27,7 +27,7 @@ test_that("R's arguments and their defaults keep in step with Python's", {
   core("echo", list(value = 1))
   python <- reticulate::import("rsmtune")
   inspect <- reticulate::import("inspect")
-  python_only <- c("RSMSampler", "RSMSearchCV", "Result", grep("Error$", names(python), value = TRUE))
+  python_only <- c("RSMSampler", "RSMSearchCV", "RSMSearcher", "Result", grep("Error$", names(python), value = TRUE))
   for (name in setdiff(names(python), python_only)) {
     twin <- intersect(c(name, paste0("rt_", name)), getNamespaceExports("rsmtune"))
     expect_length(twin, 1)

@@ -1,0 +1,37 @@
+#' Choose a whole pipeline
+#'
+#' Chooses the preprocessing, the model and its settings together, joins the best into an ensemble
+#' where that validates better, and tests the result against an untuned LightGBM.
+#'
+#' @param target A column's name, or a formula of columns in which `offset(log(x))` names the
+#'   exposure.
+#' @param count With a Tweedie target, the column of claim counts: frequency times severity is then
+#'   tried too.
+#' @param models Some of `"lightgbm"`, `"gam"`, `"glm"`, `"catboost"`, `"cann"` and `"forest"`; in
+#'   a list, also [sklearn_estimator()]s.
+#' @param objective `"deviance"`, `"auc"`, `"gini"`, `"r2"`, `"rmse"` or `"mae"`; or a function of
+#'   the actual and the predicted values to minimise.
+#' @param ensemble `"stacking"`, `"bagging"`, `"boosting"` or `"none"`.
+#' @param budget,time_limit The most runs, 60 by default; and the most seconds, final fit included.
+#' @param strategy `"sequential"`, `"random"` or `"optuna"`.
+#' @param ray The `"HOST:PORT"` of a running Ray cluster.
+#' @inheritParams rt_tune
+#' @return An `rsmtune_result`, with `leaderboard`, `ensemble` and `curve`; see [results].
+#' @examples
+#' result <- auto(MASS::Boston, medv ~ ., models = c("gam", "glm"), budget = 4, workers = 1)
+#' result$leaderboard
+#' @export
+auto <- function(table, target, exposure = NULL, weight = NULL, offset = NULL, count = NULL,
+                 ignore = NULL, categorical = NULL, keep = NULL, group = NULL, time = NULL,
+                 baseline = NULL, baseline_is_amount = FALSE, monotone = NULL, control = NULL,
+                 audit = NULL, claims = NULL, key = NULL, cap = NULL, test_column = NULL,
+                 test_share = 0.2, folds = NULL, family = NULL, tweedie_power = 1.5,
+                 models = NULL, objective = "deviance", ensemble = "stacking", budget = NULL,
+                 time_limit = NULL, seed = 0, strategy = "sequential", refit = FALSE,
+                 workers = NULL, ray = NULL, run_timeout = 3600, out = NULL, progress = TRUE) {
+  if (inherits(table, "recipe") || inherits(target, "recipe")) {
+    refuse("`auto()` chooses the preprocessing itself. To tune behind a recipe, use `rt_tune()`.")
+  }
+  input <- table_arguments(given_arguments())
+  new_result(core("auto", input$arguments), input$replay)
+}

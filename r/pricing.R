@@ -1,0 +1,89 @@
+#' Explain and monitor a model
+#'
+#' `contributions()` gives what each column adds to each row's annual rate on the link scale, as
+#' sampled Shapley values that add up exactly. `partial_dependence()` gives each column's mean
+#' effect at each of its values, and `importance()` the rise in deviance when it is shuffled.
+#' `evaluate()` gives actual against expected, and drift, on later experience.
+#'
+#' @param x A result that holds a model.
+#' @param new_data A data frame; for `importance()` and `evaluate()`, with the target.
+#' @param draws The number of orders of the columns that are sampled.
+#' @param claims The rows' single claims, if the study was given such a table.
+#' @param ... Not used.
+#' @return A tibble. `evaluate()` returns a list of the tibbles `overall`, `segments` and `drift`.
+#' @examples
+#' result <- rt_tune(MASS::Boston, medv ~ rm + lstat, model = "glm", budget = 1, workers = 1)
+#' contributions(result, head(MASS::Boston))
+#' partial_dependence(result, head(MASS::Boston))
+#' importance(result, head(MASS::Boston, 30))
+#' evaluate(result, head(MASS::Boston, 30))
+#' @export
+contributions <- function(x, new_data, draws = 16) {
+  on_rows(x, "contributions", new_data, draws = draws)
+}
+
+#' @rdname contributions
+#' @export
+partial_dependence <- function(x, new_data) on_rows(x, "partial_dependence", new_data)
+
+#' @rdname contributions
+#' @export
+importance <- function(x, new_data, claims = NULL) {
+  broom_names(on_rows(x, "importance", new_data, claims = claims))
+}
+
+#' @rdname contributions
+#' @export
+evaluate.rsmtune_result <- function(x, new_data, claims = NULL, ...) {
+  rlang::check_dots_empty()
+  parts <- on_rows(x, "evaluate", new_data, claims = claims)
+  tables <- lapply(parts[c("overall", "segments", "drift")], broom_names)
+  structure(c(parts["text"], tables), class = "rsmtune_summary")
+}
+
+on_rows <- function(x, method, new_data, ..., prepared = FALSE, call = rlang::caller_env()) {
+  rows <- replayed(x$replay, new_data)
+  arguments <- list(table = rows, ..., prepared = prepared || !is.null(x$replay$recipe))
+  core_method(stored(x), method, arguments, call)
+}
+
+#' Rating tables and the report
+#'
+#' A result's `tariff` is its model as a base rate and tables of relativities: exact and with
+#' standard errors for a GLM, and distilled from any other model. `export_tariff()` writes it,
+#' and `predict_tariff()` prices with it. `save_report()` writes the study's HTML report.
+#'
+#' @param x A result.
+#' @param path A `.csv` or `.xlsx` file; for the report, an `.html` file.
+#' @inheritParams results
+#' @return `path`, invisibly; and a tibble with `.pred`.
+#' @examples
+#' result <- rt_tune(MASS::Boston, medv ~ rm + lstat, model = "glm", budget = 1, workers = 1)
+#' result$tariff
+#' predict_tariff(result, head(MASS::Boston))
+#' export_tariff(result, tempfile(fileext = ".xlsx"))
+#' save_report(result, tempfile(fileext = ".html"))
+#' @export
+export_tariff <- function(x, path) {
+  tariff_method(x, "export", list(path = normalizePath(path, mustWork = FALSE)))
+  invisible(path)
+}
+
+#' @rdname export_tariff
+#' @export
+predict_tariff <- function(x, new_data, rate = FALSE) {
+  arguments <- list(table = replayed(x$replay, new_data), rate = rate)
+  tibble::tibble(.pred = tariff_method(x, "predict", arguments))
+}
+
+#' @rdname export_tariff
+#' @export
+save_report <- function(x, path) {
+  core_method(stored(x), "save_report", list(path = normalizePath(path, mustWork = FALSE)))
+  invisible(path)
+}
+
+tariff_method <- function(x, name, arguments, call = rlang::caller_env()) {
+  if (is.null(x$tariff)) refuse("Only `rt_tune()` and `auto()` make a tariff.", call = call)
+  core("tariff", list(on = stored(x), name = name, arguments = arguments), call)
+}

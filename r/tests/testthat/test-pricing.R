@@ -1,0 +1,62 @@
+policies <- simulate_portfolio(6000)
+policies$Sex <- rep(c("f", "m"), 3000)
+policies$Year <- rep(2019:2021, 2000)
+result <- rt_tune(
+  policies, ClaimNb ~ DrivAge + BonusMalus + Region + offset(log(Exposure)),
+  model = "glm", baseline = "TrueFrequency", audit = "Sex", control = list(Year = 2020),
+  monotone = c(BonusMalus = "+"), budget = 16, folds = 1, workers = 1, progress = FALSE
+)
+
+test_that("contributions add up, and the exported tables give the tariff's prices", {
+  rows <- head(policies[c("DrivAge", "BonusMalus", "Region")], 20)
+  rate <- predict(result, rows, rate = TRUE)$.pred
+  expect_equal(exp(rowSums(contributions(result, rows))), rate)
+  tables <- utils::read.csv(export_tariff(result, withr::local_tempfile(fileext = ".csv")))
+  price <- tables$relativity[[1]]
+  for (table in split(tables[-1, ], tables$table[-1])) {
+    values <- rows[[table$column_1[[1]]]]
+    cell <- if (is.factor(values)) match(values, table$band_1) else findInterval(values, stats::na.omit(table$from_1))
+    price <- price * table$relativity[cell]
+  }
+  expect_equal(price, predict_tariff(result, rows, rate = TRUE)$.pred, tolerance = 1e-9)
+  expect_equal(price, rate, tolerance = 1e-6)
+})
+
+test_that("later experience is evaluated, also by the audit column", {
+  later <- transform(policies, ClaimNb = 2 * ClaimNb, DrivAge = DrivAge + 20)
+  found <- evaluate(result, later)
+  expect_equal(found$overall$actual, sum(later$ClaimNb))
+  expect_equal(found$segments$band[found$segments$role == "audit"], c("f", "m"))
+  expect_equal(found$drift$column[found$drift$psi > 0.25], "DrivAge")
+  expect_output(print(found), "Actual over expected")
+  expect_equal(suppressWarnings(importance(result, policies))$column[[1]], "BonusMalus")
+  dependence <- partial_dependence(result, head(policies, 50))
+  expect_false(is.unsorted(dependence$effect[dependence$column == "BonusMalus"]))
+})
+
+test_that("every figure of the report is a ggplot", {
+  expect_contains(names(result$charts), c("contour", "surface", "lift", "relativities:Region"))
+  for (name in names(result$charts)) {
+    expect_gt(nrow(ggplot2::layer_data(autoplot(result, name))), 0)
+  }
+  expect_equal(autoplot(result, "actual_expected", "Sex")$data$x, factor(c("f", "m")))
+  expect_error(autoplot(result, "pie"), "no chart", class = "rsmtune_input_error")
+  page <- readLines(save_report(result, withr::local_tempfile(fileext = ".html")), warn = FALSE)
+  expect_length(grep("<svg", page), length(result$charts))
+})
+
+test_that("auto takes an objective written in R", {
+  calls <- 0
+  error <- function(actual, predicted) {
+    calls <<- calls + 1
+    mean(abs(actual - predicted))
+  }
+  found <- auto(
+    MASS::Boston, medv ~ ., models = c("glm", "forest"), objective = error, budget = 4, folds = 2,
+    workers = 1, progress = FALSE
+  )
+  expect_gt(calls, 8)
+  expect_setequal(found$leaderboard$model, c("glm", "forest", "stacking"))
+  expect_lt(found$test$model, found$test$null / 2)
+  expect_equal(nrow(collect_metrics(found)), 4)
+})
