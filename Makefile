@@ -25,7 +25,7 @@ rm -rf build python/rsmtune.egg-info
 touch $(1)/ready
 endef
 
-.PHONY: demo test lint test-python test-r man reference shell
+.PHONY: demo test lint test-python test-r test-install browser man reference shell
 
 demo: $(DEMO)/ready
 	PYTHONPATH="$(CURDIR)/python" $(DEMO)/bin/python -m rsmtune demo
@@ -35,11 +35,19 @@ test: lint test-python test-r
 lint: $(FULL)/ready
 	$(IN_FULL) sh -ec 'ruff check .; ruff format --check .; mypy; lint-imports'
 
-test-python: $(FULL)/ready
+# The report is tested in Chromium, which conda-forge lacks. Without it that one test is skipped.
+browser:
+	@command -v chromium >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
+		(apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium >/dev/null)
+
+test-python: $(FULL)/ready browser
 	$(IN_FULL) pytest -q -n 2 --dist loadfile
 
 test-r: $(FULL)/ready
 	$(IN_FULL) sh .ci/check-r
+
+test-install:
+	CONDA="$(or $(CONDA),$(error $(NO_CONDA)))" sh .ci/check-install
 
 man: $(FULL)/ready
 	./configure

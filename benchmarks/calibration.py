@@ -76,7 +76,8 @@ def effects(studies):
             covered.append((table.conf_low <= true) & (true <= table.conf_high))
             clear += list((table.conf_low * table.conf_high > 0)[np.abs(true) > 1])
         print(
-            f"{name}: each {np.mean(covered):.1%}, all ten at once {np.all(covered, axis=1).mean():.1%}; "
+            f"{name}: each {np.mean(covered):.1%}, "
+            f"all ten at once {np.all(covered, axis=1).mean():.1%}; "
             f"effects above 1 shown to be real {np.mean(clear or np.nan):.0%}",
             flush=True,
         )
@@ -111,7 +112,8 @@ def folds(studies):
     for kind in ("conf", "unadjusted"):
         covered = [(t[f"{kind}_low"] <= truth) & (truth <= t[f"{kind}_high"]) for t in tables]
         print(
-            f"{kind}: each {np.mean(covered):.1%}, all seven at once {np.all(covered, axis=1).mean():.1%}"
+            f"{kind}: each {np.mean(covered):.1%}, "
+            f"all seven at once {np.all(covered, axis=1).mean():.1%}"
         )
 
 

@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 folder, seeds = Path(sys.argv[1]), sys.argv[2:] or ["1", "2", "3"]
-flags = "--target ClaimNb --exposure Exposure --ignore IDpol --test-column test --model cann --budget 40"
+flags = "--target ClaimNb --exposure Exposure --ignore IDpol --test-column test"
+flags += " --model cann --budget 40"
 losses = []
 for seed in seeds:
     out, began = folder / f"cann-{seed}", time.perf_counter()

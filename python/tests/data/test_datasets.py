@@ -1,3 +1,4 @@
+import hashlib
 import os
 import runpy
 import shutil
@@ -110,12 +111,15 @@ def test_rpy2_reads_an_installed_casdatasets(tmp_path, tables, mirror):
     library.mkdir()
     for path in (DATA / "casdatasets-2017").iterdir():
         shutil.copyfile(path, package / "data" / path.name)
+    (package / "data" / "other.R").write_text("other <- data.frame(a = c('x', NA), b = 1:2)")
     fields = "Package: CASdatasets\nVersion: 1.0\nTitle: Data\nDescription: Data.\nLicense: GPL\n"
     (package / "DESCRIPTION").write_text(fields)
     (package / "NAMESPACE").touch()
     subprocess.run(["R", "CMD", "INSTALL", "-l", library, package], check=True, capture_output=True)
     code = f"import rsmtune; rsmtune.load('freMTPL2freq', cleaned=True).to_parquet(r'{tmp_path}/t')"
     assert "through rpy2" in python("-c", code, R_LIBS=str(library), **mirror[0])
+    code = "import rsmtune; print(rsmtune.load('other').isna().sum().tolist())"
+    assert "[1, 0]" in python("-c", code, R_LIBS=str(library), **mirror[0])
     pd.testing.assert_frame_equal(
         pd.read_parquet(tmp_path / "t"), tables["cleaned"].drop(columns="test")
     )
@@ -124,3 +128,10 @@ def test_rpy2_reads_an_installed_casdatasets(tmp_path, tables, mirror):
 def test_the_2017_file_loads_without_r():
     code = "import sys; sys.modules['rpy2'] = None; import rsmtune; rsmtune.load('freMTPL2freq')"
     assert "678,013 rows, 2017 edition" in python("-c", code, PATH="")
+
+
+@pytest.mark.parametrize(("name", "path"), [("LGPIF", "."), ("ausprivauto0405", "casdatasets-current")])
+def test_the_other_data_sets_load_and_are_pinned(name, path):
+    release = datasets.RELEASES[name]["current"]
+    assert len(rt.load(name)) == release.rows
+    assert hashlib.sha256((DATA / path / f"{name}.rda").read_bytes()).hexdigest() == release.sha256

@@ -3,22 +3,13 @@ import pandas as pd
 import pytest
 
 import rsmtune as rt
-from rsmtune.data.roles import Roles
 from rsmtune.study.layout import Layout
 
 
 def layout(table, folds=4, family=None, **roles):
-    roles = Roles(**{"target": "ClaimNb", "exposure": "Exposure"} | roles)
-    return Layout.of(
-        table,
-        roles,
-        family=family,
-        tweedie_power=1.5,
-        folds=folds,
-        test_share=0.2,
-        seed=0,
-        fold_features=None,
-    )
+    given = {"table": table, "target": "ClaimNb", "exposure": "Exposure", "seed": 0}
+    splits = {"folds": folds, "test_share": 0.2}
+    return Layout.of(given | splits | {"family": family, "tweedie_power": 1.5} | roles, twins=True)
 
 
 def changed(table, column, rows, value):
@@ -120,4 +111,50 @@ def test_given_folds_must_leave_the_test_rows_alone(policies):
 def test_the_family_is_inferred(policies, make, exposure, family):
     size = np.random.default_rng(0).lognormal(7, 1, len(policies))
     table = policies.assign(y=make(policies.ClaimNb, size))
-    assert layout(table, target="y", exposure=exposure).family.name == family
+    assert layout(table, target="y", exposure=exposure, ignore="ClaimNb").family.name == family
+
+
+def test_columns_that_give_the_target_away_are_named_and_left_out(policies):
+    rng, claimed = np.random.default_rng(0), policies.ClaimNb > 0
+    table = policies.assign(
+        Paid=claimed * rng.lognormal(7, 1, 6000) * (rng.random(6000) < 0.75),
+        Cause=np.where(claimed, "storm", None),
+        PolicyNum=policies.index // 4,
+        Rare=policies.DrivAge > 85,
+    )
+    made = layout(table)
+    assert set(table) - set(made.portfolio.features) == {"ClaimNb", "Exposure", "Paid", "Cause", "PolicyNum"}
+    assert all(any(repr(name) in note for note in made.notes) for name in ("Paid", "Cause", "PolicyNum"))
+    assert "Paid" in layout(table, keep="Paid").portfolio.features
+    cost = policies.assign(y=rng.lognormal(7, 1, 6000)).eval("taxed = 1.2 * y")
+    assert "taxed" not in layout(cost, target="y", exposure=None).portfolio.features
+
+
+def test_limits_are_refused_at_once(policies, monkeypatch):
+    wide = pd.concat([policies[:30], pd.DataFrame(np.ones((30, 1000)))], axis=1)
+    with pytest.raises(rt.InputError, match="1,008 features; the limit is 1,000"):
+        layout(wide)
+    monkeypatch.setattr("rsmtune.data.features.MAX_LEVELS", 9)
+    with pytest.raises(rt.InputError, match="'Region' has 10 levels"):
+        layout(policies)
+    monkeypatch.setattr("rsmtune.data.portfolio.MAX_ROWS", 5000)
+    with pytest.raises(rt.InputError, match="6,000 rows; the limit"):
+        layout(policies)
+
+
+def test_how_each_column_was_read_is_shown(policies):
+    lines = layout(changed(policies, "VehAge", [1, 2], np.nan)).describe()
+    assert {"  Exposure: exposure", "  VehGas: 2 levels (Diesel, Regular)"} <= set(lines)
+    assert "  VehAge: numbers from 0 to 30, 2 missing" in lines
+
+
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d-%m-%Y %H:%M"])
+def test_local_dates_are_the_same_days(policies, form):
+    days = pd.Series(pd.Timestamp("2020") + pd.to_timedelta(np.arange(6000) % 500, "D"))
+    read = layout(policies.assign(start=days.dt.strftime(form))).portfolio.features.start
+    assert read.equals(layout(policies.assign(start=days)).portfolio.features.start)
+
+
+def test_dates_that_hide_their_order_are_refused(policies):
+    with pytest.raises(rt.InputError, match="day or the month first"):
+        layout(policies.assign(start=["01/02/2020", "01/03/2020"] * 3000))

@@ -1,7 +1,10 @@
+import datetime
 import subprocess
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
 
 import rsmtune as rt
@@ -18,6 +21,9 @@ SAVED = {
     "padded title": "Motor book,,,\n,,,\n" + CLEAN + ",,,\n",
     "empty rows": CLEAN.replace("\n", "\n\n"),
     "empty column": CLEAN.replace("\n", ",\n"),
+    "currency": CLEAN.replace("1200.5", '"€ 1,200.50"').replace("0.25", "€0.25"),
+    "total": CLEAN + "Total,,1200.75,3\n",
+    "old Mac": CLEAN.replace("\n", "\r"),
     "spaces": CLEAN.replace(",", ", "),
 }
 
@@ -48,9 +54,81 @@ def test_doubt_is_named_and_an_option_settles_it(read):
     with pytest.raises(rt.InputError, match="'1.234' in column 'a'"):
         read("a;b\n1.234;2\n")
     assert read("a;b\n1.234;2\n", decimal=",").a.tolist() == [1234]
-    with pytest.raises(rt.InputError, match="cp1252"):
-        read(CLEAN, "cp1252")
-    assert read(CLEAN, "cp1252", encoding="cp1252").Region[1] == "Île"
+
+
+def test_windows_encodings_are_read_and_others_can_be_named(read):
+    for saved_as in ("cp1252", "utf-16"):
+        pd.testing.assert_frame_equal(read(CLEAN, saved_as), read(CLEAN))
+    assert read("a,b\n1,Łódź\n", "cp1250", encoding="cp1250").b[0] == "Łódź"
+    for saved_as, named in (("cp1252", "utf-8"), ("utf-16-le", None)):
+        with pytest.raises(rt.InputError, match="Name its `encoding`"):
+            read(CLEAN, saved_as, encoding=named)
+
+
+def test_percentages_are_shares(read):
+    assert read("a;b\n12,5%;1\n7 %;2\n").a.tolist() == [0.125, 0.07]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+ROWS = [["Code", "Region", "Cost", "Claims"], ["007", "NA", 1200.5, 0], ["010", "Île", None, 2], ["012", "EU", 0.25, 1]]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ROWS,
+        [["Motor book", 2024], [], *ROWS[:2], [], *ROWS[2:], ["Total", None, 1200.75, 3]],
+        [[None, *row] for row in ROWS],
+        [*ROWS[:3], ["012", " EU ", "0,25", "1"]],
+    ],
+)
+def test_a_workbook_reads_as_the_clean_text_file(read, tmp_path, rows):
+    path = workbook(tmp_path / "book.xlsx", Notes=[["Exported in May"]], Policies=rows)
+    pd.testing.assert_frame_equal(rt.read_table(path), read(CLEAN))
+
+
+def test_several_sheets_need_a_name(tmp_path):
+    days = [["day", "x"], [datetime.date(2024, 2, 1), 1.234]]
+    path = workbook(tmp_path / "book.xlsx", Policies=ROWS, Days=days)
+    with pytest.raises(rt.InputError, match="'Policies', 'Days'.*`sheet`"):
+        rt.read_table(path)
+    assert rt.read_table(path, sheet="days").to_numpy().tolist() == [["2024-02-01", 1.234]]
+
+
+def test_arff_and_sas_files(tmp_path):
+    (tmp_path / "t.arff").write_text(
+        "% A comment\n@RELATION t\n@ATTRIBUTE 'cost a' REAL\n@ATTRIBUTE code {'01',NA}\n"
+        "@ATTRIBUTE gas STRING\n@DATA\n0,'01',Diesel\n?,NA,'Regular'\n"
+    )
+    table = rt.read_table(tmp_path / "t.arff")
+    assert (table.code.tolist(), table.gas[1]) == (["01", "NA"], "Regular")
+    np.testing.assert_array_equal(table["cost a"], [0, np.nan])
+    written = pd.DataFrame({"cost": [0.0, np.nan], "code": ["01", "NA"]})
+    pyreadstat.write_xport(written, str(tmp_path / "t.xpt"))
+    pd.testing.assert_frame_equal(rt.read_table(tmp_path / "t.xpt"), written, check_dtype=False)
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "parquet", "arff", "sas7bdat", "xpt", "rds"])
+def test_a_damaged_file_is_named(tmp_path, ending):
+    (path := tmp_path / f"t.{ending}").write_text("not that kind of file")
+    with pytest.raises(rt.InputError, match=f"t.{ending} is not a readable"):
+        rt.read_table(path)
+
+
+def test_a_level_keeps_its_meaning_however_a_later_file_spells_it(policies):
+    codes = np.array(["007", "1.10", "A1", "Nord"])[policies.VehPower % 4]
+    model = rt.GLM().fit(pd.DataFrame({"code": codes}), policies.ClaimNb)
+    expected = model.predict(pd.DataFrame({"code": ["007", "1.10", "Nord"]}))
+    np.testing.assert_array_equal(model.predict(pd.DataFrame({"code": [7, 1.1, "NORD"]})), expected)
 
 
 @pytest.mark.parametrize(

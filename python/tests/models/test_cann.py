@@ -11,8 +11,9 @@ import rsmtune as rt
 from rsmtune.data.portfolio import assemble
 from rsmtune.data.roles import Roles
 from rsmtune.errors import DivergedError
+from rsmtune.models.cann import population
 from rsmtune.models.cann import trainer as trainer_module
-from rsmtune.models.cann.learner import LEARNING_RATES, CANNLearner
+from rsmtune.models.cann.learner import LEARNING_RATES, CANNLearner, PopulationLearner
 from rsmtune.models.cann.program import epoch_program
 from rsmtune.models.cann.trainer import Trainer
 from rsmtune.models.families import Family
@@ -50,7 +51,7 @@ def test_each_optimizer_follows_keras(training, optimizer, extra):
         keras.Input(codes.shape[1:], dtype="int32"),
         keras.Input((1,)),
     ]
-    start = trainer.network(trainer.state, 0)
+    start = trainer.train([0])[0]
     model = keras.Model(inputs, keras.ops.exp(start.keras_output(*inputs[:2]) + inputs[2]))
     config = {"learning_rate": LEARNING_RATES[optimizer], "weight_decay": extra.get("weight_decay")}
     theirs = keras.optimizers.get({"class_name": optimizer, "config": config})
@@ -64,7 +65,7 @@ def test_each_optimizer_follows_keras(training, optimizer, extra):
             # Dense gradients: given an embedding's sparse ones, Keras squares each row's part.
             gradients = map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights))
             theirs.apply(list(gradients), model.trainable_weights)
-    ours = trainer.network(trainer.state, 3).weights
+    ours = trainer.train([0])[0].weights
     for before, after, theirs in zip(start.weights, ours, model.get_weights(), strict=True):
         moved = np.abs(after - before).max()
         assert moved > 0
@@ -75,7 +76,7 @@ def test_the_gradient_through_bins_is_the_losss(training):
     trainer = make_trainer(training, bins=12, optimizer="sgd", learning_rate=1.0, batch_size=2000)
     rng, response = np.random.default_rng(0), training.response
     flat = rng.normal(0, 0.3, len(trainer.state.weights)).astype(np.float32)
-    network, shift = trainer.network(trainer.state, 0), training.family.balance(response)
+    network, shift = trainer.train([0])[0], training.family.balance(response)
     trainer.state = trainer.state._replace(weights=keras.ops.convert_to_tensor(flat))
     trainer.run(np.array([0]))
     gradient = flat - trainer.state.weights.numpy()
@@ -92,10 +93,10 @@ def test_the_gradient_through_bins_is_the_losss(training):
 
 @pytest.mark.parametrize("tiling", [(96, 4), (376, 1)])
 def test_every_tiling_trains_the_same_network(training, monkeypatch, tiling):
-    looped = make_trainer(training).train([3], 8)[0]
+    looped = make_trainer(training).train([3])[0]
     monkeypatch.setattr(trainer_module, "_tiling", lambda batch: tiling)
     np.testing.assert_allclose(
-        make_trainer(training).train([3], 8)[0].score(training.x),
+        make_trainer(training).train([3])[0].score(training.x),
         looped.score(training.x),
         atol=1e-5,
     )
@@ -104,8 +105,8 @@ def test_every_tiling_trains_the_same_network(training, monkeypatch, tiling):
 def test_each_epoch_takes_every_row_in_a_new_order(training, monkeypatch):
     trainer, orders = make_trainer(training, batch_size=100), []
     monkeypatch.setattr(trainer, "run", lambda order: orders.append(order.tolist()) or 0.0)
-    trainer.train([3], 8)
-    assert sorted(trainer.order) == list(range(1503))
+    trainer.train([3])
+    assert sorted(trainer.course.order) == list(range(1503))
     assert [sorted(order) for order in orders] == [list(range(16))] * 3
     assert orders[0] != orders[1] != orders[2]
 
@@ -113,7 +114,7 @@ def test_each_epoch_takes_every_row_in_a_new_order(training, monkeypatch):
 def test_rates_and_batch_sizes_share_one_compiled_program(training):
     for batch_size, rate in ((100, 0.01), (333, 0.002), (1000, 0.1)):
         trainer = make_trainer(training, batch_size=batch_size, learning_rate=rate)
-        trainer.train([2], 8)
+        trainer.train([2])
     assert epoch_program(trainer.net, stops=False).experimental_get_tracing_count() == 1
 
 
@@ -152,3 +153,44 @@ def test_the_keras_export_predicts_the_same(policies, tmp_path, columns):
     np.testing.assert_allclose(
         exported(model.keras_inputs(x, years))[:, 0], model.predict(x, years), rtol=1e-4
     )
+
+
+def test_short_fits_of_other_widths_share_a_program_and_equal_exact_ones(training, monkeypatch):
+    trainers = [make_trainer(training, hidden=h, early_stopping=True) for h in ([5, 4], [11, 9])]
+    assert trainers[0].net == trainers[1].net
+    monkeypatch.setattr(trainer_module, "_SHORT_FIT_ROWS", 0)
+    exact = make_trainer(training, early_stopping=True)
+    for trainer in (trainers[0], exact):
+        trainer.run(np.arange(4))
+    padded, plain = (each.train([0])[0] for each in (trainers[0], exact))
+    np.testing.assert_allclose(padded.score(training.x), plain.score(training.x), atol=1e-6)
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_population_trains_each_network_as_it_would_alone(training, stops):
+    shapes = [([5, 4], 2), ([3], 1), ([6, 2, 4], 3)]
+    trials = [
+        {"optimizer": name, "hidden": shapes[i % 3][0], "embedding": shapes[i % 3][1], "epochs": 3 + i}
+        | {"weight_decay": 0.1 * i, "averaging": i % 2, "batch_size": 400, "bins": 4}
+        | {"early_stopping": stops, "patience": 2}
+        for i, name in enumerate(["nadam", "adagrad"] if stops else LEARNING_RATES)
+    ]
+    trials.append(trials[0] | {"epochs": 1})
+    wild = trials[0] | {"optimizer": "sgd", "learning_rate": 1e9, "early_stopping": False}
+    *together, diverged = PopulationLearner().fit_many(training, [*trials, wild], seed=3)
+    for ours, alone in zip(together, CANNLearner().fit_many(training, trials, seed=3), strict=True):
+        assert ours.length == alone.length
+        np.testing.assert_allclose(ours.score(training.x), alone.score(training.x), atol=2e-4)
+    assert np.ptp(together[0].score(training.x)) > 0.01
+    with pytest.raises(DivergedError):
+        diverged.score(training.x)
+
+
+def test_a_population_shrinks_to_fit_memory(monkeypatch):
+    def train(training, members, seed):
+        if len(members) > 2:
+            raise tf.errors.ResourceExhaustedError(None, None, "out of memory")
+        return members
+
+    monkeypatch.setattr(population, "_train", train)
+    assert population.train_population(None, list(range(7)), 0) == list(range(7))

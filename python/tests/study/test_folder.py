@@ -1,9 +1,11 @@
 import json
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -77,3 +79,40 @@ def test_a_run_sheet_carries_a_study_through_a_european_spreadsheet(tmp_path):
     assert result.runs.status[2] == "error"
     with pytest.raises(rt.InputError, match="another study"):
         rt.Study(SPACE, budget=24, seed=1).sync_sheet(path)
+
+
+KEYS = {
+    "target": st.text(max_size=9),
+    "budget": st.integers(1, 2000),
+    "ignore": st.lists(st.text(max_size=5), max_size=3),
+    "cap": FLOATS,
+    "refit": st.booleans(),
+    "monotone": st.dictionaries(st.text(max_size=5), st.sampled_from("+-"), max_size=2),
+}
+
+
+@given(st.fixed_dictionaries({}, optional=KEYS), st.text(max_size=12))
+def test_a_study_file_gives_back_its_keys_or_an_input_error(keys, litter):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "s.toml").write_text(text := tomli_w.dumps(keys))
+        assert read_study(path) == keys
+        path.write_text(text + litter)
+        with suppress(rt.InputError):
+            assert read_study(path).keys() >= keys.keys()
+
+
+def test_a_full_disk_stops_a_study_with_its_runs_kept(tmp_path, monkeypatch):
+    calls = []
+
+    def objective(settings):
+        if len(calls) == 5 and not calls.append("full"):
+            monkeypatch.setattr("os.fsync", lambda _: Path("/dev/full").write_text("x"))
+        calls.append(settings)
+        return settings["x"] ** 2
+
+    with pytest.raises(rt.StudyError, match="No space left.*runs are kept"):
+        rt.minimize(objective, SPACE, budget=10, out=tmp_path, progress=False)
+    monkeypatch.undo()
+    assert len(Journal(tmp_path).read()) >= 5
+    assert len(rt.minimize(objective, SPACE, budget=10, out=tmp_path, progress=False).runs) == 10
+    assert len(calls) == 11

@@ -13,7 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import rsmtune as rt
-from rsmtune.models.families import Family, Response
+from rsmtune.data.portfolio import Portfolio
+from rsmtune.models.families import Family
+from rsmtune.models.metrics import Book
 from rsmtune.search.verdict import Gain
 from rsmtune.study.comparison import judge, paired_gain
 from support import CLAIMS
@@ -190,6 +192,12 @@ def test_crashes_hangs_and_errors_are_recorded_and_the_rest_stand(policies):
         ({"monotone": {"Region": "+"}}, "numeric feature"),
         ({"family": "gamma"}, "must be positive in the gamma family"),
         ({"budget": 10**6}, "limit"),
+        ({"model": "cann", "glm": "DrivAge", "monotone": {"DrivAge": "-"}}, "only on the GLM"),
+        ({"device": "gpu"}, "Only cann and catboost"),
+        ({"ray": "local"}, "HOST:PORT"),
+        ({"control": {"Region": "R99"}}, "no level 'R99'"),
+        ({"control": "Region", "audit": "Region"}, "another role"),
+        ({"cap": -1}, "`cap` must be"),
         ({"workers": 0}, "`workers`"),
         ({"run_timeout": 0}, "`run_timeout`"),
     ],
@@ -208,13 +216,8 @@ def test_repeating_a_groups_rows_does_not_narrow_its_interval():
 
     def gain(times):
         rows = np.repeat(np.arange(200), times)
-        return paired_gain(
-            family,
-            Response(y, np.ones(200), np.zeros(200)).take(rows),
-            rows,
-            score[rows],
-            0 * score[rows],
-        )
+        portfolio = Portfolio(pd.DataFrame(index=rows), y[rows], rows, group=rows)
+        return paired_gain(Book.of(family, portfolio), score[rows], 0 * score[rows])
 
     assert vars(gain(5)) == pytest.approx(vars(gain(1)))
 

@@ -1,0 +1,68 @@
+"""`auto` on the public benchmarks, beside the GLM and the untuned LightGBM.
+
+    python benchmarks/auto.py FOLDER cleaned|slides|australia|wisconsin|limit
+
+FOLDER holds the files of data-scripts/prepare.py. `limit` times a short time limit, with one
+worker frozen part-way.
+"""
+
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+import rsmtune as rt
+from timing import watched
+
+folder, name = Path(sys.argv[1]), sys.argv[2]
+FRENCH = ["--target", "ClaimNb", "--test-column", "test", "--seed", 1]
+CLEANED = [folder / "freMTPL2freq-cleaned.parquet", *FRENCH, "--exposure", "Exposure"]
+
+
+def show(result):
+    print(result.review["metrics"].round(5).to_string(), result.comparisons.round(5).to_string(), sep="\n")
+
+
+def command(*arguments):
+    out = folder / f"auto-{name}"
+    if out.exists():
+        sys.exit(f"{out} exists, and a resumed study cannot be timed.")
+    print(f"{watched('auto', *arguments, '--out', out)[0]:.0f} s")
+    show(rt.load_result(out))
+
+
+def study(table, target, **arguments):
+    began = time.perf_counter()
+    result = rt.auto(table, target, seed=1, progress=False, **arguments)
+    print(f"\n{target}: {time.perf_counter() - began:.0f} s\n{result}")
+    show(result)
+
+
+def freeze_a_worker():
+    workers = [p for p in psutil.Process().children(recursive=True) if "popen_loky" in " ".join(p.cmdline())]
+    workers[0].suspend()
+    print("A worker is frozen.", flush=True)
+
+
+if name == "cleaned":
+    command(*CLEANED, "--time-limit", 1800)
+elif name == "limit":
+    threading.Timer(20, freeze_a_worker).start()
+    command(*CLEANED, "--time-limit", 60)
+elif name == "slides":
+    test = pd.read_parquet(folder / "freMTPL2freq-raw.parquet").test
+    rt.load("freMTPL2freq", edition="2017").assign(test=test).to_parquet(folder / "slides.parquet")
+    command(folder / "slides.parquet", *FRENCH, "--time-limit", 600)
+elif name == "australia":
+    policies = rt.load("ausprivauto0405")
+    study(policies, "ClaimOcc", exposure="Exposure", family="binomial")
+    study(policies, "ClaimNb", exposure="Exposure")
+    study(policies, "ClaimAmount", exposure="Exposure", count="ClaimNb")
+elif name == "wisconsin":
+    fund = rt.load("LGPIF")
+    known = fund.filter(regex="^Type|^(Coverage|lnDeduct|NoClaimCredit)BC$|^(Year|PolicyNum)$")
+    study(known.assign(y=np.log1p(fund.yAvgBC)), "y", family="gaussian", time="Year", group="PolicyNum")

@@ -1,0 +1,123 @@
+import json
+import time
+
+import numpy as np
+import optuna
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator, RegressorMixin
+from typer.testing import CliRunner
+
+import rsmtune as rt
+from rsmtune.cli import app
+from support import CLAIMS, python
+
+QUICK = CLAIMS | {"models": ["lightgbm", "gam", "forest"], "folds": 1, "workers": 1}
+
+
+@pytest.fixture(scope="module")
+def table():
+    table = rt.simulate_portfolio(12_000, seed=5).drop(columns="TrueFrequency")
+    gappy = table.VehAge.mask(table.index % 9 == 0)
+    return table.assign(IDpol=table.index, Amount=900.0 * table.ClaimNb, VehAge=gappy, test=table.index % 5 == 0)
+
+
+def test_the_command_stores_a_pipeline_that_resumes_and_predicts_anywhere(table, tmp_path):
+    table.to_parquet(data := tmp_path / "book.parquet")
+    flags = "--target ClaimNb --exposure Exposure --test-column test --models lightgbm,gam,glm --budget 30 --folds 1"
+    command = ["auto", str(data), *flags.split(), "--out", str(out := tmp_path / "out"), "--workers"]
+    done = CliRunner().invoke(app, [*command, "2"], catch_exceptions=False)
+    assert "Left out 'IDpol'" in done.output
+    assert "Left out 'Amount', which gives 'ClaimNb' away" in done.output
+    result, summary = rt.load_result(out), (out / "summary.json").read_text()
+    assert set(result.runs.stage) == {"defaults", "screening", "refinement"}
+    assert len(result.runs) <= 30
+    assert result.test["model"] < result.test["null"]
+    assert result.curve.loss.is_monotonic_decreasing
+    assert "encoding[target]" in set(result.effects.term)
+
+    (out / "summary.json").unlink()
+    lines = (out / "journal.jsonl").read_text().splitlines(keepends=True)
+    (out / "journal.jsonl").write_text("".join(lines[:-6]))
+    assert CliRunner().invoke(app, [*command, "1"]).exit_code == 0
+    assert json.loads((out / "summary.json").read_text()) == json.loads(summary)
+    python("-m", "rsmtune", "predict", out, data, "--out", tmp_path / "prices.csv")
+    np.testing.assert_allclose(rt.read_table(tmp_path / "prices.csv").prediction, result.predict(table), rtol=1e-15)
+    again = ["auto", str(data), "--study", str(out / "repeat.toml"), "--out", str(out)]
+    assert "already finished" in CliRunner().invoke(app, again).output
+
+
+@pytest.mark.parametrize(
+    ("ensemble", "strategy", "stage"),
+    [("stacking", "optuna", "sampling"), ("bagging", "random", "bag 4 defaults"), ("boosting", "sequential", "stage 2 refinement")],
+)
+def test_an_ensemble_is_balanced_and_kept_only_if_it_validates(table, ensemble, strategy, stage):
+    result = rt.auto(table, test_column="test", ensemble=ensemble, strategy=strategy, budget=14, **QUICK)
+    learning = table[~table.test]
+    assert result.predict(learning).sum() == pytest.approx(learning.ClaimNb.sum())
+    assert stage in set(result.runs.stage)
+    assert ensemble in set(result.leaderboard.model)
+    was_dropped = any("did not validate better" in note for note in result.notes)
+    assert was_dropped == (result.leaderboard.model[0] != ensemble)
+
+
+def test_a_shuffled_target_shows_no_gain_over_the_null(table):
+    claims = table[["ClaimNb", "Exposure"]].sample(frac=1, random_state=0).to_numpy()
+    shuffled = table.drop(columns="Amount").assign(ClaimNb=claims[:, 0], Exposure=claims[:, 1])
+    result = rt.auto(shuffled, test_column="test", budget=16, **QUICK)
+    assert result.verdict != "improved"
+    assert result.comparisons.set_index("against").conf_low["null"] < 0
+
+
+def test_the_objective_steers_and_ranks(table):
+    occurred = table.assign(ClaimNb=table.ClaimNb > 0)
+    sampler = optuna.samplers.RandomSampler(0)
+    result = rt.auto(occurred, objective="auc", strategy=sampler, budget=5, ensemble=None, **QUICK)
+    assert result.leaderboard.score.is_monotonic_decreasing
+    assert 0.55 < result.leaderboard.score[0] == -result.runs.loss.min()
+
+
+def test_a_run_that_hangs_is_ended_and_the_others_stand(table):
+    class Hangs(RegressorMixin, BaseEstimator):
+        def fit(self, x, y, sample_weight=None):
+            time.sleep(3600)
+
+        def predict(self, x):
+            raise NotImplementedError
+
+    result = rt.auto(table, **QUICK | {"models": ["gam", Hangs()]}, budget=2, time_limit=24)
+    assert dict(zip(result.runs.model, result.runs.status, strict=True)) == {"gam": "ok", "Hangs": "timeout"}
+    assert result.best["model"] == "gam"
+
+
+def test_with_no_time_at_all_the_glm_is_kept(table, tmp_path):
+    result = rt.auto(table, **QUICK, time_limit=0.01, out=tmp_path)
+    assert result.test["model"] == result.test["glm"]
+    assert "the glm model is kept" in str(rt.load_result(tmp_path))
+    assert "figures undrawn" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"ensemble": "voting"}, "`ensemble` must be"),
+        ({"objective": "f1"}, "`objective` must be"),
+        ({"models": ["xgboost"]}, "`models` takes"),
+        ({"time_limit": 0}, "`time_limit` must be"),
+        ({"strategy": "grid"}, "`strategy` must be"),
+    ],
+)
+def test_bad_arguments_are_refused_before_anything_is_written(policies, tmp_path, arguments, message):
+    with pytest.raises(rt.InputError, match=message):
+        rt.auto(policies, out=tmp_path / "out", **QUICK | arguments)
+    assert not (tmp_path / "out").exists()
+
+
+def test_plain_regression_and_severity(policies):
+    rng = np.random.default_rng(0)
+    cost = pd.Series(rng.gamma(3, 20 * policies.VehPower))
+    for y, family in ((cost, "gamma"), (np.log(cost) - 6, "gaussian")):
+        rows = policies.iloc[:, 2:].assign(cost=y) if family == "gamma" else policies.iloc[:, 2:].assign(y=y)
+        result = rt.auto(rows, **QUICK | {"target": rows.columns[-1], "exposure": None}, budget=4)
+        assert result.study["family"]["name"] == family
+        assert result.comparisons.set_index("against").conf_low["null"] > 0
