@@ -24,7 +24,11 @@ CLEANED = [folder / "freMTPL2freq-cleaned.parquet", *FRENCH, "--exposure", "Expo
 
 
 def show(result):
-    print(result.review["metrics"].round(5).to_string(), result.comparisons.round(5).to_string(), sep="\n")
+    print(
+        result.review["metrics"].round(5).to_string(),
+        result.comparisons.round(5).to_string(),
+        sep="\n",
+    )
 
 
 def command(*arguments):
@@ -43,7 +47,11 @@ def study(table, target, **arguments):
 
 
 def freeze_a_worker():
-    workers = [p for p in psutil.Process().children(recursive=True) if "popen_loky" in " ".join(p.cmdline())]
+    workers = [
+        p
+        for p in psutil.Process().children(recursive=True)
+        if "popen_loky" in " ".join(p.cmdline())
+    ]
     workers[0].suspend()
     print("A worker is frozen.", flush=True)
 
@@ -65,4 +73,10 @@ elif name == "australia":
 elif name == "wisconsin":
     fund = rt.load("LGPIF")
     known = fund.filter(regex="^Type|^(Coverage|lnDeduct|NoClaimCredit)BC$|^(Year|PolicyNum)$")
-    study(known.assign(y=np.log1p(fund.yAvgBC)), "y", family="gaussian", time="Year", group="PolicyNum")
+    study(
+        known.assign(y=np.log1p(fund.yAvgBC)),
+        "y",
+        family="gaussian",
+        time="Year",
+        group="PolicyNum",
+    )

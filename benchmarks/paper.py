@@ -66,7 +66,9 @@ def start_from_known_runs(keys):
 if step == "complete":
     if (folder / step).exists():
         sys.exit(f"{folder / step} exists, and a resumed study cannot be timed.")
-    took, sizes = watched("tune", "--study", EXAMPLES / "paper_complete.toml", "--out", folder / step)
+    took, sizes = watched(
+        "tune", "--study", EXAMPLES / "paper_complete.toml", "--out", folder / step
+    )
     peaks = [f"{part.max():.2f}" for part in np.array_split(np.array(sizes), 6)]
     print(f"{took:,.0f} s; peak GiB in each sixth: {', '.join(peaks)}")
 elif step == "keras":
@@ -74,7 +76,9 @@ elif step == "keras":
 else:
     keys = read_study(EXAMPLES / "paper_reduced.toml")
     if step == "default":
-        keys = {k: v for k, v in keys.items() if k not in ("space", "strategy", "options", "params")}
+        keys = {
+            k: v for k, v in keys.items() if k not in ("space", "strategy", "options", "params")
+        }
     elif step == "clipped":
         keys["space"]["optimizer"]["out_of_range"] = "clip"
     if step != "default" and not (folder / step).exists():

@@ -21,6 +21,11 @@ trials = [
     | {"optimizer": str(rng.choice(list(LEARNING_RATES))), "batch_size": 5000}
     for _ in range(count)
 ]
-together, alone = (seconds(kind().fit_many, training, trials, 0) for kind in (PopulationLearner, CANNLearner))
+together, alone = (
+    seconds(kind().fit_many, training, trials, 0) for kind in (PopulationLearner, CANNLearner)
+)
 print(f"GPUs: {tf.config.list_physical_devices('GPU') or 'none'}")
-print(f"{count} networks: {together:.1f} s together, {alone:.1f} s one by one, ratio {alone / together:.1f}")
+print(
+    f"{count} networks: {together:.1f} s together, {alone:.1f} s one by one, "
+    f"ratio {alone / together:.1f}"
+)

@@ -26,21 +26,31 @@ if name == "rows":
         pd.concat([policies] * times).to_parquet(data := folder / f"times-{times}.parquet")
         flags = "--target ClaimNb --exposure Exposure --budget 12 --param epochs=10 --param seeds=2"
         took, sizes = watched("tune", data, *flags.split(), "--out", folder / f"times-{times}")
-        print(f"{times * len(policies):,} rows: {took:.0f} s, at most {max(sizes):.1f} GiB", flush=True)
+        print(
+            f"{times * len(policies):,} rows: {took:.0f} s, at most {max(sizes):.1f} GiB",
+            flush=True,
+        )
 elif name == "glm":
     from glum import GeneralizedLinearRegressor
 
     x, y, years = policies.iloc[:, 2:], policies.ClaimNb, policies.Exposure
     glum = GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True)
     ours = rt.GLM(" + ".join(x))
-    fits = {"rsmtune": lambda: ours.fit(x, y, years), "glum": lambda: glum.fit(x, y, offset=np.log(years))}
+    fits = {
+        "rsmtune": lambda: ours.fit(x, y, years),
+        "glum": lambda: glum.fit(x, y, offset=np.log(years)),
+    }
     for tool, fit in fits.items():
         print(f"{tool}: {np.median([seconds(fit) for _ in range(3)]):.2f} s")
     print(f"largest difference: {np.abs(ours.predict(x) / glum.predict(x) - 1).max():.1g}")
     policies.to_csv(folder / "glm.csv", index=False)
-    print("R:", subprocess.check_output(["Rscript", "-e", R_GLM, folder / "glm.csv"], text=True), "s")
+    print(
+        "R:", subprocess.check_output(["Rscript", "-e", R_GLM, folder / "glm.csv"], text=True), "s"
+    )
 elif name == "scoring":
     result, rows = rt.load_result(folder / "cann-1"), policies.sample(10**6, replace=True)
     print(f"a million rows: {seconds(result.predict, rows):.1f} s")
     command = [sys.executable, "-m", "rsmtune", "--help"]
-    print(f"--help: {np.median([seconds(subprocess.check_output, command) for _ in range(5)]):.2f} s")
+    print(
+        f"--help: {np.median([seconds(subprocess.check_output, command) for _ in range(5)]):.2f} s"
+    )

@@ -27,7 +27,11 @@ def keras_fit(trainer, *, jit_compile=False):
 
     rows, settings = trainer.course.fitting, trainer.settings
     numbers, codes, y, _, offset = (array.numpy().T[:rows].copy() for array in trainer.rows[:5])
-    inputs = [keras.Input(numbers.shape[1:]), keras.Input(codes.shape[1:], dtype="int32"), keras.Input((1,))]
+    inputs = [
+        keras.Input(numbers.shape[1:]),
+        keras.Input(codes.shape[1:], dtype="int32"),
+        keras.Input((1,)),
+    ]
     network = trainer.train([0])[0].keras_output(*inputs[:2])
     model = keras.Model(inputs, keras.ops.exp(network + inputs[2]))
     model.compile(settings["optimizer"], "poisson", jit_compile=jit_compile)

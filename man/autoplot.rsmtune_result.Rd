@@ -4,13 +4,19 @@
 \alias{autoplot.rsmtune_result}
 \title{Plot a result}
 \usage{
-\method{autoplot}{rsmtune_result}(object, type = "effects", ...)
+\method{autoplot}{rsmtune_result}(object, type = "effects", column = NULL, ...)
 }
 \arguments{
 \item{object}{A result.}
 
-\item{type}{\code{"effects"} draws each effect with its interval. For a factorial, \code{"folds"} draws
-each setting's metric across the folds; for a search, \code{"progress"} draws the loss of each run.}
+\item{type}{Of the experiment: \code{"effects"}, \code{"half_normal"}, \code{"progress"}, \code{"curve"},
+\code{"descent"}, \code{"contour"}, \code{"surface"}, \code{"interaction"}, \code{"residuals"}, \code{"confirmation"}, and
+for a factorial \code{"folds"}. Of the model: \code{"lift"}, \code{"double_lift"}, \code{"lorenz"},
+\code{"calibration"}, \code{"importance"}, \code{"dislocation"} and \code{"departures"}. Of one column:
+\code{"actual_expected"}, \code{"partial_dependence"} and \code{"relativities"}.}
+
+\item{column}{That column, by default the most important; for a double lift, \code{"glm"} or
+\code{"baseline"}.}
 
 \item{...}{Not used.}
 }
@@ -18,7 +24,7 @@ each setting's metric across the folds; for a search, \code{"progress"} draws th
 A ggplot, which \code{plotly::ggplotly()} accepts.
 }
 \description{
-Plot a result
+Draws any figure of the report. \code{names(result$charts)} lists those that a result has.
 }
 \examples{
 result <- factorial_cv(MASS::Boston, "medv", list(iterations = c(20, 40)), folds = 3)

@@ -13,6 +13,7 @@ factorial_cv(
   offset = NULL,
   ignore = NULL,
   categorical = NULL,
+  keep = NULL,
   group = NULL,
   time = NULL,
   baseline = NULL,
@@ -49,14 +50,15 @@ first, before the table.}
 \item{exposure, weight, offset}{Columns: the time at risk (for Gamma totals, the claim count), a
 case weight, and a term already on the link scale.}
 
-\item{ignore, categorical}{Columns to leave out, and numeric columns to treat as categories.}
+\item{ignore, categorical, keep}{Columns to leave out; numeric columns to treat as categories; and
+columns to keep although they look like an identifier or seem to give the target away.}
 
 \item{group, time}{Columns: a policyholder, whose rows stay together, and a period, the latest
 of which is tested on.}
 
 \item{baseline}{The column of the tariff in force, as an annual rate.}
 
-\item{monotone}{\code{"+"} or \code{"-"}, named by column, for boosted trees.}
+\item{monotone}{\code{"+"} or \code{"-"}, named by column: the price never moves the other way.}
 
 \item{test_column, test_share}{A logical column that marks the test rows; else the share to draw.}
 
@@ -66,7 +68,8 @@ scoring row numbers.}
 \item{family, tweedie_power}{\code{"poisson"}, \code{"gamma"}, \code{"tweedie"}, \code{"gaussian"} or \code{"binomial"};
 by default inferred, and shown.}
 
-\item{model}{\code{"cann"}, \code{"catboost"}, \code{"lightgbm"}, \code{"glm"}, or an \code{\link[=sklearn_estimator]{sklearn_estimator()}}.}
+\item{model}{\code{"cann"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
+\code{\link[=sklearn_estimator]{sklearn_estimator()}}.}
 
 \item{glm}{The GLM under the CANN and in the comparison: \code{"auto"}, the name of a GLM for
 freMTPL2freq such as \code{"glm3"}, or a formula.}

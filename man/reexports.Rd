@@ -9,6 +9,7 @@
 \alias{autoplot}
 \alias{collect_metrics}
 \alias{select_best}
+\alias{evaluate}
 \title{Objects exported from other packages}
 \keyword{internal}
 \description{
@@ -16,7 +17,7 @@ These objects are imported from other packages. Follow the links
 below to see their documentation.
 
 \describe{
-  \item{generics}{\code{\link[generics:fit]{fit()}}, \code{\link[generics:glance]{glance()}}, \code{\link[generics:tidy]{tidy()}}}
+  \item{generics}{\code{\link[generics:evaluate]{evaluate()}}, \code{\link[generics:fit]{fit()}}, \code{\link[generics:glance]{glance()}}, \code{\link[generics:tidy]{tidy()}}}
 
   \item{ggplot2}{\code{\link[ggplot2:autoplot]{autoplot()}}}
 

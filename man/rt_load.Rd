@@ -8,12 +8,13 @@
 \usage{
 rt_load(name, cleaned = FALSE, edition = NULL)
 
-rt_read_table(path, encoding = "utf-8", decimal = NULL)
+rt_read_table(path, encoding = NULL, decimal = NULL, sheet = NULL)
 
 simulate_portfolio(rows = 1e+05, seed = 0)
 }
 \arguments{
-\item{name}{\code{"freMTPL2freq"} or \code{"freMTPL2sev"}.}
+\item{name}{\code{"freMTPL2freq"}, \code{"freMTPL2sev"}, \code{"ausprivauto0405"}, \code{"LGPIF"}, or any data set
+of an installed CASdatasets.}
 
 \item{cleaned}{Give the 678,007 cleaned policies of the 2017 edition.}
 
@@ -21,9 +22,11 @@ simulate_portfolio(rows = 1e+05, seed = 0)
 
 \item{path}{A file.}
 
-\item{encoding}{The encoding of a text file.}
+\item{encoding}{Of a text file that is neither Unicode nor Windows-1252.}
 
 \item{decimal}{\code{"."} or \code{","}, where the numbers leave it open.}
+
+\item{sheet}{The worksheet, where several hold tables.}
 
 \item{rows}{The number of policies.}
 
@@ -35,7 +38,7 @@ A tibble.
 \description{
 \code{rt_load()} gets a data set of CASdatasets (Dutang and Charpentier) from the folder
 \code{RSMTUNE_DATA}, from that package if it is installed, or by a pinned, checksummed download.
-\code{rt_read_table()} reads a CSV, TSV, Parquet, \code{.rda} or \code{.rds} file as the command line does.
+\code{rt_read_table()} reads a CSV, TSV, Excel, Parquet, ARFF, R or SAS file as the command line does.
 \code{simulate_portfolio()} simulates motor policies whose true frequencies are known.
 }
 \examples{

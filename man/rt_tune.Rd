@@ -12,10 +12,17 @@ rt_tune(
   offset = NULL,
   ignore = NULL,
   categorical = NULL,
+  keep = NULL,
   group = NULL,
   time = NULL,
   baseline = NULL,
+  baseline_is_amount = FALSE,
   monotone = NULL,
+  control = NULL,
+  audit = NULL,
+  claims = NULL,
+  key = NULL,
+  cap = NULL,
   test_column = NULL,
   test_share = 0.2,
   folds = NULL,
@@ -30,7 +37,10 @@ rt_tune(
   strategy = "sequential",
   options = NULL,
   tolerance = NULL,
+  refit = FALSE,
   workers = NULL,
+  device = "auto",
+  ray = NULL,
   run_timeout = 3600,
   out = NULL,
   progress = TRUE
@@ -46,14 +56,28 @@ first, before the table.}
 \item{exposure, weight, offset}{Columns: the time at risk (for Gamma totals, the claim count), a
 case weight, and a term already on the link scale.}
 
-\item{ignore, categorical}{Columns to leave out, and numeric columns to treat as categories.}
+\item{ignore, categorical, keep}{Columns to leave out; numeric columns to treat as categories; and
+columns to keep although they look like an identifier or seem to give the target away.}
 
 \item{group, time}{Columns: a policyholder, whose rows stay together, and a period, the latest
 of which is tested on.}
 
 \item{baseline}{The column of the tariff in force, as an annual rate.}
 
-\item{monotone}{\code{"+"} or \code{"-"}, named by column, for boosted trees.}
+\item{baseline_is_amount}{The tariff is an amount for each row's exposure.}
+
+\item{monotone}{\code{"+"} or \code{"-"}, named by column: the price never moves the other way.}
+
+\item{control}{Columns that are fitted but held at one value in prices, by default the latest;
+or a named list of those values.}
+
+\item{audit}{Columns that are never fitted, but by which actual against expected is reported.}
+
+\item{claims, key}{A data frame of single claims, whose column \code{target} is summed by policy; and
+the column that names the policy in both tables.}
+
+\item{cap}{The amount or, below 1, the quantile at which claims are capped. The excess is loaded
+back.}
 
 \item{test_column, test_share}{A logical column that marks the test rows; else the share to draw.}
 
@@ -63,7 +87,8 @@ scoring row numbers.}
 \item{family, tweedie_power}{\code{"poisson"}, \code{"gamma"}, \code{"tweedie"}, \code{"gaussian"} or \code{"binomial"};
 by default inferred, and shown.}
 
-\item{model}{\code{"cann"}, \code{"catboost"}, \code{"lightgbm"}, \code{"glm"}, or an \code{\link[=sklearn_estimator]{sklearn_estimator()}}.}
+\item{model}{\code{"cann"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
+\code{\link[=sklearn_estimator]{sklearn_estimator()}}.}
 
 \item{glm}{The GLM under the CANN and in the comparison: \code{"auto"}, the name of a GLM for
 freMTPL2freq such as \code{"glm3"}, or a formula.}
@@ -83,8 +108,12 @@ own settings.}
 \item{tolerance}{A gain too small to matter. If given, the search stops once no larger one is
 plausible.}
 
+\item{refit}{After the test, fit the chosen setting to all rows.}
+
 \item{workers, run_timeout}{Processes, by default one a core; and the seconds after which a fit
 is ended.}
+
+\item{device, ray}{\code{"auto"}, \code{"cpu"} or \code{"gpu"}; and the \code{"HOST:PORT"} of a running Ray cluster.}
 
 \item{out}{A folder for the journal and the result. The same call resumes there.}
 

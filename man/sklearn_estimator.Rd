@@ -12,7 +12,7 @@ sklearn_estimator(name, ...)
 \item{...}{Its fixed parameters.}
 }
 \value{
-A value for the `model` argument of [rt_tune()] and [factorial_cv()].
+A value for the \code{model} argument of \code{\link[=rt_tune]{rt_tune()}} and \code{\link[=factorial_cv]{factorial_cv()}}.
 }
 \description{
 A scikit-learn estimator to tune

@@ -9,7 +9,7 @@ tune_study(path, ...)
 \arguments{
 \item{path}{A TOML study file.}
 
-\item{...}{Arguments of \code{\link[=rt_tune]{rt_tune()}}, and \code{data}, which override the file's.}
+\item{...}{Arguments of \code{\link[=rt_tune]{rt_tune()}} or \code{\link[=auto]{auto()}}, and \code{data}, which override the file's.}
 }
 \value{
 An \code{rsmtune_result}; see \link{results}.

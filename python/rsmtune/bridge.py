@@ -157,7 +157,11 @@ def _surface(surface: Surface) -> dict[str, Any]:
             "df_residual": ols.df_resid,
             "nobs": ols.nobs,
         }
-    return {"coefficients": surface.coefficients, "quality": quality, "arguments": surface_runs(surface)}
+    return {
+        "coefficients": surface.coefficients,
+        "quality": quality,
+        "arguments": surface_runs(surface),
+    }
 
 
 def _pack(write: Any) -> bytearray:

@@ -147,11 +147,15 @@ def test_next_years_book_needs_no_exposure_and_can_be_explained(home, policies, 
     new = policies[:20].drop(columns=["ClaimNb", "Exposure"]).assign(DrivAge=120)
     new.to_excel(tmp_path / "new.xlsx", index=False)
     for command in ("predict", "explain"):
-        done = invoke(command, home / "whole", tmp_path / "new.xlsx", "--out", tmp_path / f"{command}.csv")
+        done = invoke(
+            command, home / "whole", tmp_path / "new.xlsx", "--out", tmp_path / f"{command}.csv"
+        )
         assert "outside the training range: 20 in 'DrivAge'" in done.output
     prices, parts = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("predict", "explain"))
     assert prices.prediction.equals(prices.annual_rate)
-    np.testing.assert_allclose(np.exp(parts.filter(like="contribution").sum(axis=1)), prices.prediction)
+    np.testing.assert_allclose(
+        np.exp(parts.filter(like="contribution").sum(axis=1)), prices.prediction
+    )
 
 
 def test_evaluate_export_and_report(home, tmp_path):
@@ -159,7 +163,7 @@ def test_evaluate_export_and_report(home, tmp_path):
     assert "No column has drifted" in done.output
     assert pd.read_csv(tmp_path / "overall.csv").ratio[0] == pytest.approx(1, abs=0.05)
     assert invoke("export", home / "whole", "--out", tmp_path / "t.xlsx").exit_code == 0
-    assert len(pd.read_excel(tmp_path / "t.xlsx", sheet_name=None)) >= 9
+    assert len(pd.read_excel(tmp_path / "t.xlsx", sheet_name=None, engine="openpyxl")) >= 9
     page = (home / "whole/report.html").read_text()
     assert invoke("report", home / "whole").exit_code == 0
     assert (home / "whole/report.html").read_text() == page

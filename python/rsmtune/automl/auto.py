@@ -105,11 +105,20 @@ def auto(
     roles, rows = layout.roles, layout.parts(layout.folds[0])[0]
     if roles.control:
         held_values(layout.parts(layout.final)[0].features, roles.control)
-    listed = [models] if isinstance(models, str) or hasattr(models, "fit") else list(models or MODELS)
-    chosen, notes = candidates(listed, len(rows), describe_task(rows, layout.family, roles.monotone))
-    goal, stages = Objective.of(objective, Book.of(layout.family, rows)), stage_factors(rows, layout.family)
+    listed = (
+        [models] if isinstance(models, str) or hasattr(models, "fit") else list(models or MODELS)
+    )
+    chosen, notes = candidates(
+        listed, len(rows), describe_task(rows, layout.family, roles.monotone)
+    )
+    goal, stages = (
+        Objective.of(objective, Book.of(layout.family, rows)),
+        stage_factors(rows, layout.family),
+    )
     del rows
-    learner, _, pool = place(PipelineLearner(chosen), {}, workers=workers, ray=ray, run_timeout=run_timeout)
+    learner, _, pool = place(
+        PipelineLearner(chosen), {}, workers=workers, ray=ray, run_timeout=run_timeout
+    )
     experiment = Experiment(layout, learner, {}, "auto", seed, pool)
     clock = Clock(began, time_limit, len(layout.portfolio), 1 + refit + bool(roles.monotone))
     identity = layout.identity() | {
@@ -122,11 +131,17 @@ def auto(
         "seed": seed,
     }
 
-    with open_folder(out, identity) as folder, closing(pool), Display(shown=progress) as display, one_thread():
+    with (
+        open_folder(out, identity) as folder,
+        closing(pool),
+        Display(shown=progress) as display,
+        one_thread(),
+    ):
         if set(chosen) <= set(MODELS) and (finished := finished_result(folder, refit=refit)):
             display.say(f"The study in {folder} is already finished.")
             return finished
-        plan = f"Plan: at most {budget} runs of {', '.join(chosen)}; stages: {', '.join(stages) or 'none'}."
+        staged = ", ".join(stages) or "none"
+        plan = f"Plan: at most {budget} runs of {', '.join(chosen)}; stages: {staged}."
         display.say(*layout.describe(), *notes, plan)
         # The comparators come first: whatever happens later, there is a good model to keep.
         first = next(iter(chosen))
@@ -140,8 +155,12 @@ def auto(
         runner = Runner(experiment, goal, budget, clock, Journal(folder), display)
         searcher = Searcher(runner, chosen, stages, strategy, seed)
         teams = find_teams(searcher, kind, budget)
-        if teams[0] is None and (failed := [r.outcome for r in runner.runs if r.outcome.status != "timeout"]):
-            raise StudyError(f"Every run failed. The first ({failed[0].status}): {failed[0].message}")
+        if teams[0] is None and (
+            failed := [r.outcome for r in runner.runs if r.outcome.status != "timeout"]
+        ):
+            raise StudyError(
+                f"Every run failed. The first ({failed[0].status}): {failed[0].message}"
+            )
         display.say("Fitting the final models and scoring the test rows.")
         pool.timeout = run_timeout
         result = finish(searcher, teams, standby, identity, notes, refit=refit)

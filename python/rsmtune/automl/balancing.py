@@ -32,7 +32,9 @@ def balance(training: Training, method: str, seed: int) -> Training:
     return balanced
 
 
-def _interpolate(copies: Floats, training: Training, claims: Ints, rng: np.random.Generator) -> None:
+def _interpolate(
+    copies: Floats, training: Training, claims: Ints, rng: np.random.Generator
+) -> None:
     """Move each copy's numbers part of the way to a near row with a claim (SMOTE)."""
     from sklearn.neighbors import NearestNeighbors
 

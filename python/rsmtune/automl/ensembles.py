@@ -47,7 +47,9 @@ def stacking_weights(books: Sequence[Book], scores: Sequence[Floats]) -> Floats:
 
     constraint = optimize.LinearConstraint(np.ones(size), 1, 1)
     start, bounds = np.full(size, 1 / size), optimize.Bounds(0, 1)
-    found = optimize.minimize(objective, start, jac=True, method="SLSQP", bounds=bounds, constraints=constraint).x
+    found = optimize.minimize(
+        objective, start, jac=True, method="SLSQP", bounds=bounds, constraints=constraint
+    ).x
     # A member of little weight is not worth its final fit.
     found[found < min(_LEAST_WEIGHT, found.max())] = 0
     return found / found.sum()
@@ -76,7 +78,9 @@ def _stacked(searcher: Searcher, _: int) -> Team | None:
     return Team([runs[i] for i in kept], weights[kept].tolist(), loss)
 
 
-def _member(searcher: Searcher, budget: int, left: int, given: dict[str, object], label: str) -> Run | None:
+def _member(
+    searcher: Searcher, budget: int, left: int, given: dict[str, object], label: str
+) -> Run | None:
     """One member's own search, among the best models, on its share of the runs and the time."""
     runner = searcher.runner
     names = [run.trial.settings["model"] for run in runner.leaders()[:3]]
@@ -92,7 +96,9 @@ def _bagged(searcher: Searcher, budget: int) -> Team | None:
     bags = min(_BAGS, len(names)) * (len(names) > 1)
     lacking, runs = np.random.default_rng(searcher.seed).permutation(len(names)), []
     for bag in range(bags):
-        given: dict[str, object] = {"features": [n for n, k in zip(names, lacking, strict=True) if k % bags != bag]}
+        given: dict[str, object] = {
+            "features": [n for n, k in zip(names, lacking, strict=True) if k % bags != bag]
+        }
         if run := _member(searcher, budget, bags - bag, given, f"bag {bag + 1} "):
             runs.append(run)
     if not runs:
@@ -108,8 +114,10 @@ def _boosted(searcher: Searcher, budget: int) -> Team | None:
     for stage in range(_LATER_STAGES):
         given: dict[str, object] = {"after": best.trial.settings}
         run = _member(searcher, budget, _LATER_STAGES - stage, given, f"stage {stage + 2} ")
-        if run is None or run.loss >= best.loss:
-            return team or (run and Team.of(run))
+        if run is None:
+            break
+        if run.loss >= best.loss:
+            return team or Team.of(run)
         best, team = run, Team.of(run)
     return team
 

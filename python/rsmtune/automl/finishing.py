@@ -25,7 +25,9 @@ from rsmtune.study.result import Result
 from rsmtune.study.workers import OUT_OF_TIME, Failure
 
 
-def _fit_team(experiment: Experiment, searcher: Searcher, team: Team) -> tuple[Fitted | Failure, Team]:
+def _fit_team(
+    experiment: Experiment, searcher: Searcher, team: Team
+) -> tuple[Fitted | Failure, Team]:
     """A team's final model from the fits that finish, and the team that this leaves.
 
     Every member's first seed goes before any second one, so that a time limit costs seeds first.
@@ -40,7 +42,9 @@ def _fit_team(experiment: Experiment, searcher: Searcher, team: Team) -> tuple[F
     counts = np.bincount([i for i, _ in done], minlength=len(seeds))
     weights = np.array(team.weights) * (counts > 0)
     weights /= weights.sum()
-    fitted = experiment.joined([fit for _, fit in done], [float(weights[i] / counts[i]) for i, _ in done])
+    fitted = experiment.joined(
+        [fit for _, fit in done], [float(weights[i] / counts[i]) for i, _ in done]
+    )
     kept = np.flatnonzero(counts)
     return fitted, replace(team, runs=[team.runs[i] for i in kept], weights=weights[kept].tolist())
 
@@ -51,7 +55,11 @@ def _evidence(searcher: Searcher, best: Settings, tolerance: float) -> dict[str,
     runs = [r for r in searcher.runner.runs if r.ok and r.trial.settings["model"] == best["model"]]
     if searcher.strategy == "sequential" and model:
         others = {name: value for name, value in best.items() if name not in model.default}
-        runs = [r for r in runs if r.trial.settings == others | {n: r.trial.settings[n] for n in model.default}]
+        runs = [
+            r
+            for r in runs
+            if r.trial.settings == others | {n: r.trial.settings[n] for n in model.default}
+        ]
     region = pd.DataFrame(columns=["factor", "best", "low", "high", "levels"], dtype=object)
     fields = {"effects": pd.DataFrame(columns=COLUMNS), "region": region, "cheapest": best}
     if model and model.space and len(runs) > 3:
@@ -66,16 +74,31 @@ def _evidence(searcher: Searcher, best: Settings, tolerance: float) -> dict[str,
 
 def _tables(searcher: Searcher, team: Team, ensemble: Team | None, kind: str) -> dict[str, Any]:
     runner = searcher.runner
-    shown = [Run(replace(r.trial, settings=describe(r.trial.settings)), r.outcome) for r in runner.runs]
+    shown = [
+        Run(replace(r.trial, settings=describe(r.trial.settings)), r.outcome) for r in runner.runs
+    ]
     runs = run_table(shown, lambda replicate: runner.experiment.fit_seed(0, replicate))
-    leaders = [(r.trial.settings["model"], r.loss, r.trial.number) for r in runner.leaders()]
+    leaders: list[tuple[str, float, float]] = [
+        (r.trial.settings["model"], r.loss, r.trial.number) for r in runner.leaders()
+    ]
     leaders += [(kind, ensemble.loss, np.nan)] if ensemble else []
-    board = pd.DataFrame(leaders, columns=["model", "score", "run"]).sort_values("score", kind="stable")
-    members = [(chain(r.trial.settings), w, r.trial.number) for r, w in zip(team.runs, team.weights, strict=True)]
-    curve = {"run": runs["run"], "seconds": runs["seconds"].cumsum(), "loss": runs["loss"].cummin().ffill()}
+    board = pd.DataFrame(leaders, columns=["model", "score", "run"]).sort_values(
+        "score", kind="stable"
+    )
+    members = [
+        (chain(r.trial.settings), w, r.trial.number)
+        for r, w in zip(team.runs, team.weights, strict=True)
+    ]
+    curve = {
+        "run": runs["run"],
+        "seconds": runs["seconds"].cumsum(),
+        "loss": runs["loss"].cummin().ffill(),
+    }
     return {
         "runs": runs,
-        "leaderboard": board.assign(score=runner.objective.sign * board["score"]).reset_index(drop=True),
+        "leaderboard": board.assign(score=runner.objective.sign * board["score"]).reset_index(
+            drop=True
+        ),
         "ensemble": pd.DataFrame(members, columns=["model", "weight", "run"]),
         "curve": pd.DataFrame(curve),
     }
@@ -104,8 +127,11 @@ def finish(
     fitted, kept = _fit_team(experiment, searcher, team) if team else (OUT_OF_TIME, None)
     if isinstance(fitted, Failure) or kept is None:
         name, (settings, standing) = next(i for i in standby.items() if isinstance(i[1][1], Fitted))
-        notes.append(f"No searched model had its final fit, so the {name} model is kept. {getattr(fitted, 'message', '')}")
-        fitted, kept = standing, Team.of(Run(Trial(0, settings, name), Outcome()))
+        notes.append(
+            f"No searched model had its final fit, so the {name} model is kept. "
+            f"{getattr(fitted, 'message', '')}"
+        )
+        fitted, kept = standing, Team.of(Run(Trial(0, settings, name), Outcome((np.inf,))))
     elif team and len(kept.runs) < len(team.runs):
         notes.append("Members whose final fit did not finish are left out.")
     assert isinstance(fitted, Fitted)
@@ -120,7 +146,7 @@ def finish(
         rivals["unconstrained"] = _fit_team(without_constraints(experiment), searcher, kept)[0]
     workers.close()
 
-    best = min(kept.runs, key=lambda run: run.loss if run.outcome.losses else 0).trial.settings
+    best = min(kept.runs, key=lambda run: run.loss).trial.settings
     learning = experiment.final.training
     tolerance = TOLERANCE * learning.family.deviance(learning.response, fitted.learning)
     result = Result(

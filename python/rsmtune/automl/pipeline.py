@@ -52,7 +52,9 @@ class Candidate:
         return self.space.default if self.space else {}
 
 
-def candidates(models: Sequence[Any], rows: int, task: Task) -> tuple[dict[str, Candidate], list[str]]:
+def candidates(
+    models: Sequence[Any], rows: int, task: Task
+) -> tuple[dict[str, Candidate], list[str]]:
     """The models that can take this task, and a note on each that cannot."""
     found, notes = {}, []
     for model in models:
@@ -63,7 +65,9 @@ def candidates(models: Sequence[Any], rows: int, task: Task) -> tuple[dict[str, 
             space = default_space(learner := find_learner(kind), rows, params, task)
             if "bins" in space:
                 space["bins"] = replace(space["bins"], default=32)  # type: ignore[type-var]
-            candidate = Candidate(learner, study_params(learner, rows, params, space), Space(space), seeds)
+            candidate = Candidate(
+                learner, study_params(learner, rows, params, space), Space(space), seeds
+            )
         else:
             raise InputError(f"`models` takes {', '.join(MODELS)} and estimators, not {model!r}.")
         if name in found:

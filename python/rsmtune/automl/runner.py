@@ -44,7 +44,9 @@ class Objective:
         elif (name := str(given).lower()) in _SIGNS:
             made = cls(name, METRICS[name], _SIGNS[name])
         else:
-            raise InputError(f"`objective` must be one of {', '.join(_SIGNS)} or a function, not {given!r}.")
+            raise InputError(
+                f"`objective` must be one of {', '.join(_SIGNS)} or a function, not {given!r}."
+            )
         flat = np.full(len(book.target), book.family.balance(book.response))
         if not np.isfinite(made.measure(book, flat)):
             raise InputError(f"The objective {made.name} has no value for this target.")
@@ -90,7 +92,12 @@ class Runner:
         journal: Journal,
         display: Display,
     ) -> None:
-        self.experiment, self.objective, self.budget, self.clock = experiment, objective, budget, clock
+        self.experiment, self.objective, self.budget, self.clock = (
+            experiment,
+            objective,
+            budget,
+            clock,
+        )
         self.journal, self.display, self.until = journal, display, inf
         self._runs = {_key(r.trial.settings, r.trial.replicate): r for r in journal.read().values()}
         self._asked: set[str] = set()
@@ -144,7 +151,9 @@ class Runner:
             outcome = experiment.outcome(trial, scored)
             if not isinstance(scored, Failure):
                 scores = self._scores[trial.number] = [np.asarray(each.score) for each in scored]
-                outcome = replace(outcome, losses=self.objective.losses(self.books, scores), cost=None)
+                outcome = replace(
+                    outcome, losses=self.objective.losses(self.books, scores), cost=None
+                )
             run = self._runs[_key(trial.settings, trial.replicate)] = Run(trial, checked(outcome))
             self.journal.append(run)
             self._after(run)

@@ -27,7 +27,9 @@ def optuna_sampler(strategy: Any, seed: int) -> Any:
     if strategy in ("sequential", "random"):
         return None
     if strategy != "optuna" and not hasattr(strategy, "sample_independent"):
-        raise InputError(f"`strategy` must be sequential, random, optuna or a sampler, not {strategy!r}.")
+        raise InputError(
+            f"`strategy` must be sequential, random, optuna or a sampler, not {strategy!r}."
+        )
     try:
         import optuna
     except ImportError as error:
@@ -50,7 +52,9 @@ class Searcher:
         self.strategy, self.seed = strategy, seed
         self.stage_effects: pd.DataFrame | None = None
 
-    def search(self, budget: int, names: Sequence[str], given: Settings, label: str = "") -> Run | None:
+    def search(
+        self, budget: int, names: Sequence[str], given: Settings, label: str = ""
+    ) -> Run | None:
         """The best run of the named models with the `given` features or earlier stage."""
         end = self.runner.used + budget
         with suppress(Spent):
@@ -70,7 +74,7 @@ class Searcher:
         return next(iter(self.runner.leaders(given)), None)
 
     def _screen(self, leaders: list[Run], most: int) -> list[Run]:
-        """Try stages and models in a D-optimal design; a model adopts stages that then beat none."""
+        """Try stages and models in a D-optimal design; a model adopts stages that then help."""
         by_name = {run.trial.settings["model"]: run.trial.settings for run in leaders}
         factors = dict(self.stages) | ({"model": Choice(list(by_name))} if len(by_name) > 1 else {})
         if not self.stages or (most := most - len(leaders)) < 3:
@@ -80,7 +84,9 @@ class Searcher:
         size = min(sum(counts) - len(counts) + 3, most)
         options = {j: np.linspace(-1, 1, n).tolist() for j, n in enumerate(counts)}
         matrix = partial(main_effects_matrix, level_counts=counts)
-        design = exchange(np.zeros((size, len(space))), options, matrix, np.random.default_rng(self.seed))
+        design = exchange(
+            np.zeros((size, len(space))), options, matrix, np.random.default_rng(self.seed)
+        )
 
         def setting(choices: Settings) -> tuple[Settings, int]:
             changed = {name: v for name, v in choices.items() if v != space.default[name]}
@@ -96,14 +102,17 @@ class Searcher:
             points = np.tile(space.code(space.default), (counts[j], 1))
             points[:, j] = options[j]
             best[name] = space[name].decode(options[j][int(np.argmin(matrix(points) @ beta))])
-        trials = [(by_name[n] | {k: v for k, v in best.items() if v != space.default[k]}, 0) for n in by_name]
+        trials = [
+            (by_name[n] | {k: v for k, v in best.items() if v != space.default[k]}, 0)
+            for n in by_name
+        ]
         runs += self.runner.run("screening", trials)
         ranked = sorted((run for run in runs if run.ok), key=lambda run: run.loss)
         chosen = [next(r for r in ranked if r.trial.settings["model"] == name) for name in by_name]
         return sorted(chosen, key=lambda run: run.loss)
 
     def _refine(self, leaders: list[Run], budget: int, label: str) -> None:
-        """The default strategy on each model, a batch each in turn, so that all workers are busy."""
+        """The default strategy on each model, a batch each in turn, to keep workers busy."""
         starts = [r.trial.settings for r in leaders if self.models[r.trial.settings["model"]].space]
         shares = np.array(_SHARES[: len(starts)])
         sizes = np.diff(np.r_[0, (shares.cumsum() / shares.sum() * budget).round()]).astype(int)
@@ -118,7 +127,13 @@ class Searcher:
             for (_, search, trial), run in zip(asked, runs, strict=True):
                 search.tell(trial.number, run.outcome)
 
-    def _draw(self, names: list[str], given: Settings, pick: Callable[..., Any], number: Callable[[str], float]) -> Settings:
+    def _draw(
+        self,
+        names: list[str],
+        given: Settings,
+        pick: Callable[..., Any],
+        number: Callable[[str], float],
+    ) -> Settings:
         name = pick("model", names)
         stages = {stage: pick(stage, f.levels) for stage, f in self.stages.items() if not given}
         stages = {stage: v for stage, v in stages.items() if v != self.stages[stage].default}
@@ -141,9 +156,13 @@ class Searcher:
         for left in range(end - self.runner.used if names else 0, 0, -2):
             trials = [study.ask() if study else None for _ in range(min(left, 2))]
             drawn = [
-                self._draw(names, given, t.suggest_categorical, partial(t.suggest_float, low=-1, high=1))
+                self._draw(
+                    names, given, t.suggest_categorical, partial(t.suggest_float, low=-1, high=1)
+                )
                 if t
-                else self._draw(names, given, lambda _, v: v[rng.integers(len(v))], lambda _: rng.uniform(-1, 1))
+                else self._draw(
+                    names, given, lambda _, v: v[rng.integers(len(v))], lambda _: rng.uniform(-1, 1)
+                )
                 for t in trials
             ]
             runs = self.runner.run(f"{label}sampling", [(each, 0) for each in drawn])

@@ -33,7 +33,9 @@ def _numeric(name: str, values: Floats) -> Column:
 def subset(training: Training, kept: Sequence[int]) -> tuple[Step, Training]:
     """Keep the columns at these positions."""
     step = Mapped([(int(j), [], []) for j in kept])
-    return step, _after(training, [training.schema.columns[j] for j in kept], step.apply(training.x))
+    return step, _after(
+        training, [training.schema.columns[j] for j in kept], step.apply(training.x)
+    )
 
 
 def select(training: Training, method: str, seed: int) -> tuple[Step, Training]:
@@ -45,11 +47,20 @@ def select(training: Training, method: str, seed: int) -> tuple[Step, Training]:
 
         from rsmtune.models.lightgbm import REPEATABLE
 
-        rows = lightgbm.Dataset(training.x, residual, weight=weight, categorical_feature=schema.categorical)
-        params = REPEATABLE | {"num_leaves": 8, "seed": seed, "min_data_in_leaf": len(weight) // 200 + 5}
+        rows = lightgbm.Dataset(
+            training.x, residual, weight=weight, categorical_feature=schema.categorical
+        )
+        params = REPEATABLE | {
+            "num_leaves": 8,
+            "seed": seed,
+            "min_data_in_leaf": len(weight) // 200 + 5,
+        }
         gain = lightgbm.train(params, rows, 40).feature_importance("gain")
         ranked = np.argsort(-gain, kind="stable")
-        return subset(training, sorted(ranked[: np.searchsorted(gain[ranked].cumsum(), 0.98 * gain.sum()) + 1]))
+        return subset(
+            training,
+            sorted(ranked[: np.searchsorted(gain[ranked].cumsum(), 0.98 * gain.sum()) + 1]),
+        )
     dispersion, p_values = np.sum((weight * residual) ** 2) / weight.sum(), []
     for column, values in zip(schema.columns, training.x.T, strict=True):
         bands = values.astype(int) if column.levels else band_of(values, column.starts)
@@ -64,29 +75,46 @@ def impute(training: Training, method: str, seed: int) -> tuple[Step, Training]:
 
     A monotone column takes no part, or moving it would move the others' filled values.
     """
-    from sklearn.cluster import KMeans
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer
-
     columns = training.schema.columns
-    free = [j for j, c in enumerate(columns) if c.levels is None and c.name not in training.monotone]
+    free = [
+        j for j, c in enumerate(columns) if c.levels is None and c.name not in training.monotone
+    ]
     if not free:
         return subset(training, range(len(columns)))
-    x, medians = training.x[:: len(training.x) // _SAMPLE + 1, free], [columns[j].median for j in free]
+    x, medians = (
+        training.x[:: len(training.x) // _SAMPLE + 1, free],
+        [columns[j].median for j in free],
+    )
     whole = np.where(np.isnan(x), medians, x)
-    scales, centres, regressions = np.where(whole.std(axis=0) > 0, whole.std(axis=0), 1.0), [medians], []
+    scales, centres, regressions = (
+        np.where(whole.std(axis=0) > 0, whole.std(axis=0), 1.0),
+        [medians],
+        [],
+    )
     # Too few distinct rows for the clusters, or rounds too few to converge, do no harm here.
     with warnings.catch_warnings(action="ignore"):
+        from sklearn.cluster import KMeans
+        from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+        from sklearn.impute import IterativeImputer
+
         if method == "cluster":
             clusters = KMeans(min(8, len(x)), random_state=seed).fit(whole / scales)
             centres = (clusters.cluster_centers_ * scales).tolist()
         elif method == "iterative":
-            options = {"initial_strategy": "median", "keep_empty_features": True, "skip_complete": True}
-            imputer = IterativeImputer(max_iter=3, n_nearest_features=20, random_state=seed, **options)
+            options = {
+                "initial_strategy": "median",
+                "keep_empty_features": True,
+                "skip_complete": True,
+            }
+            imputer = IterativeImputer(
+                max_iter=3, n_nearest_features=20, random_state=seed, **options
+            )
             for place, others, fit in imputer.fit(x / scales).imputation_sequence_:
                 slopes = np.zeros(len(free))
                 slopes[others] = fit.coef_ * scales[place] / scales[others]
-                regressions.append((int(place), float(fit.intercept_ * scales[place]), slopes.tolist()))
+                regressions.append(
+                    (int(place), float(fit.intercept_ * scales[place]), slopes.tolist())
+                )
     step = Filled(free, centres, scales.tolist(), regressions)
     filled = [replace(c, has_missing=False) if j in free else c for j, c in enumerate(columns)]
     return step, _after(training, filled, step.apply(training.x))
@@ -94,7 +122,9 @@ def impute(training: Training, method: str, seed: int) -> tuple[Step, Training]:
 
 def _credible_means(codes: Floats, residual: Floats, weight: Floats, levels: int) -> Floats:
     """Each level's mean residual, shrunk by Bühlmann and Straub's credibility."""
-    sums, mass = (np.bincount(codes.astype(int), each, levels) for each in (weight * residual, weight))
+    sums, mass = (
+        np.bincount(codes.astype(int), each, levels) for each in (weight * residual, weight)
+    )
     within = np.sum((weight * residual) ** 2) / weight.sum()
     between = np.sum(sums[mass > 0] ** 2 / mass[mass > 0] - within) / weight.sum()
     return sums / (mass + within / max(between, 1e-4 * within) + 1e-12)
@@ -112,16 +142,22 @@ def encode(training: Training, method: str, seed: int) -> tuple[Step, Training]:
         codes = np.arange(len(column.levels or ()), dtype=float)
         tables = {column.name: codes}
         if column.levels and method == "onehot":
-            tables = {f"{column.name}[{column.levels[c]}]": 1.0 * (codes == c) for c in commonest(column)}
+            tables = {
+                f"{column.name}[{column.levels[c]}]": 1.0 * (codes == c) for c in commonest(column)
+            }
         elif column.levels and method == "target":
             tables = {column.name: _credible_means(training.x[:, j], residual, weight, len(codes))}
         maps += [(j, codes.tolist(), table.tolist()) for table in tables.values()]
         names += list(tables) if column.levels else [column]
     step = Mapped(maps)
     x = step.apply(training.x)
-    for train, held in k_folds(training.response.y, training.group, 5, seed) if method == "target" else ():
+    for train, held in (
+        k_folds(training.response.y, training.group, 5, seed) if method == "target" else ()
+    ):
         for j in training.schema.categorical:
-            means = _credible_means(training.x[train, j], residual[train], weight[train], len(maps[j][1]))
+            means = _credible_means(
+                training.x[train, j], residual[train], weight[train], len(maps[j][1])
+            )
             x[held, j] = means[training.x[held, j].astype(int)]
     columns = [_numeric(n, v) if isinstance(n, str) else n for n, v in zip(names, x.T, strict=True)]
     return step, _after(training, columns, x)
@@ -148,7 +184,9 @@ def scale(training: Training, method: str, seed: int) -> tuple[Step, Training]:
         maps.append((j, points.tolist(), scaled.tolist()) if len(points) > 1 else (j, [], []))
     step = Mapped(maps)
     x, before = step.apply(training.x), training.schema.columns
-    columns = [_numeric(c.name, v) if m[1] else c for c, v, m in zip(before, x.T, maps, strict=True)]
+    columns = [
+        _numeric(c.name, v) if m[1] else c for c, v, m in zip(before, x.T, maps, strict=True)
+    ]
     return step, _after(training, columns, x)
 
 

@@ -11,7 +11,17 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from rsmtune.cli.flags import Claims, Data, Folder, Workers, as_arguments, column, reading_flags, study_flags, with_flags
+from rsmtune.cli.flags import (
+    Claims,
+    Data,
+    Folder,
+    Workers,
+    as_arguments,
+    column,
+    reading_flags,
+    study_flags,
+    with_flags,
+)
 from rsmtune.errors import InputError, RsmtuneError
 
 app = typer.Typer(
@@ -55,11 +65,15 @@ def _study(flags: dict[str, Any]) -> None:
 @app.command()
 @with_flags(study_flags, reading_flags)
 def tune(
-    model: Annotated[str | None, Option(help="cann (default), catboost, lightgbm, forest or glm.")] = None,
+    model: Annotated[
+        str | None, Option(help="cann (default), catboost, lightgbm, forest or glm.")
+    ] = None,
     glm: Annotated[str | None, Option(help="auto (default), a recipe or a formula.")] = None,
     param: Annotated[list[str] | None, Option(help="Fix a setting: NAME=VALUE.")] = None,
     strategy: Annotated[str | None, Option(help="sequential (default) or classical.")] = None,
-    tolerance: Annotated[float | None, Option(help="Stop when no larger gain is plausible.")] = None,
+    tolerance: Annotated[
+        float | None, Option(help="Stop when no larger gain is plausible.")
+    ] = None,
     device: Annotated[str | None, Option(help="auto (default), cpu or gpu.")] = None,
     **flags: Any,
 ) -> None:
@@ -71,12 +85,22 @@ def tune(
 @app.command()
 @with_flags(study_flags, reading_flags)
 def auto(
-    time_limit: Annotated[float | None, Option(help="Seconds, final fit and report included.")] = None,
-    ensemble: Annotated[str | None, Option(help="stacking (default), bagging, boosting or none.")] = None,
-    models: Annotated[list[str] | None, Option(help="Of lightgbm,gam,glm,catboost,cann,forest.")] = None,
-    objective: Annotated[str | None, Option(help="deviance (default), auc, gini, r2, rmse or mae.")] = None,
+    time_limit: Annotated[
+        float | None, Option(help="Seconds, final fit and report included.")
+    ] = None,
+    ensemble: Annotated[
+        str | None, Option(help="stacking (default), bagging, boosting or none.")
+    ] = None,
+    models: Annotated[
+        list[str] | None, Option(help="Of lightgbm,gam,glm,catboost,cann,forest.")
+    ] = None,
+    objective: Annotated[
+        str | None, Option(help="deviance (default), auc, gini, r2, rmse or mae.")
+    ] = None,
     strategy: Annotated[str | None, Option(help="sequential (default), random or optuna.")] = None,
-    count: Annotated[str | None, column("The claim count, to try frequency times severity.")] = None,
+    count: Annotated[
+        str | None, column("The claim count, to try frequency times severity.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Choose the preprocessing, the model and its settings together."""
@@ -84,7 +108,9 @@ def auto(
     _study(flags | own | {"strategy": strategy, "count": count, "command": "auto"})
 
 
-def _extend(folder: Path, data: str, out: Path, flags: dict[str, Any], columns: Callable[[Any, Any], Any]) -> None:
+def _extend(
+    folder: Path, data: str, out: Path, flags: dict[str, Any], columns: Callable[[Any, Any], Any]
+) -> None:
     """Write a table's rows, in order, with the `columns` that a result gives for them."""
     with _plain_errors():
         from rsmtune.data.tables import write_csv
@@ -106,7 +132,10 @@ def _prices(result: Any, table: Any) -> dict[str, Any]:
     if not model.exposure:
         return {"prediction": rate}
     exposure = model.exposures(table, rate=False)
-    return {"prediction": model.family.expected(model.family.to_link(rate), exposure), "annual_rate": rate}
+    return {
+        "prediction": model.family.expected(model.family.to_link(rate), exposure),
+        "annual_rate": rate,
+    }
 
 
 @app.command()
@@ -120,7 +149,13 @@ def predict(folder: Folder, data: Data, out: CsvOut, **flags: Any) -> None:
 @with_flags(reading_flags)
 def explain(folder: Folder, data: Data, out: CsvOut, **flags: Any) -> None:
     """Write a table's rows with each column's contribution to the rate, on the link scale."""
-    _extend(folder, data, out, flags, lambda result, table: result.contributions(table).add_prefix("contribution "))
+    _extend(
+        folder,
+        data,
+        out,
+        flags,
+        lambda result, table: result.contributions(table).add_prefix("contribution "),
+    )
 
 
 @app.command()
@@ -129,7 +164,9 @@ def evaluate(
     folder: Folder,
     data: Data,
     claims: Claims = None,
-    out: Annotated[Path | None, Option(help="A folder for overall, segments and drift.csv.")] = None,
+    out: Annotated[
+        Path | None, Option(help="A folder for overall, segments and drift.csv.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Give actual against expected, and drift, on later experience."""

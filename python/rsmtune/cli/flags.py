@@ -24,8 +24,12 @@ def column(text: str) -> Any:
 
 
 def reading_flags(
-    cleaned: Annotated[bool, Option("--cleaned", help="The cleaned edition of freMTPL2freq.")] = False,
-    encoding: Annotated[str | None, Option(help="Of text that is not Unicode or Windows-1252.")] = None,
+    cleaned: Annotated[
+        bool, Option("--cleaned", help="The cleaned edition of freMTPL2freq.")
+    ] = False,
+    encoding: Annotated[
+        str | None, Option(help="Of text that is not Unicode or Windows-1252.")
+    ] = None,
     decimal: Annotated[str | None, Option(help="'.' or ',', where a file leaves it open.")] = None,
     sheet: Annotated[str | None, Option(help="The worksheet, where several hold tables.")] = None,
 ) -> None:
@@ -42,21 +46,29 @@ def study_flags(
     offset: Annotated[str | None, column("A term on the link scale.")] = None,
     ignore: Annotated[list[str] | None, column("Columns to leave out: COL,COL.")] = None,
     categorical: Annotated[list[str] | None, column("Numbers that are codes: COL,COL.")] = None,
-    keep: Annotated[list[str] | None, column("Features that only look like a leak or an ID.")] = None,
+    keep: Annotated[
+        list[str] | None, column("Features that only look like a leak or an ID.")
+    ] = None,
     group: Annotated[str | None, column("Keeps a policyholder's rows together.")] = None,
     time: Annotated[str | None, column("Tests on the latest period.")] = None,
     baseline: Annotated[str | None, column("The tariff in force, as an annual rate.")] = None,
-    baseline_is_amount: Annotated[bool, Option("--baseline-is-amount", help="It is for the row's exposure.")] = False,
+    baseline_is_amount: Annotated[
+        bool, Option("--baseline-is-amount", help="It is for the row's exposure.")
+    ] = False,
     monotone: Annotated[list[str] | None, column("Price directions: COL:+,COL:-.")] = None,
     control: Annotated[list[str] | None, column("Fitted, then held: COL or COL=VALUE.")] = None,
     audit: Annotated[list[str] | None, column("Never fitted, but reported by.")] = None,
     claims: Claims = None,
     key: Annotated[str | None, column("Joins the claims to the policies.")] = None,
-    cap: Annotated[float | None, Option(help="Cap claims at an amount, or a quantile below 1.")] = None,
+    cap: Annotated[
+        float | None, Option(help="Cap claims at an amount, or a quantile below 1.")
+    ] = None,
     test_column: Annotated[str | None, column("True on the test rows.")] = None,
     test_share: Annotated[float | None, Option(help="Else the share to draw; 0.2.")] = None,
     folds: Annotated[int | None, Option(help="By default 1 to 5, by the table's size.")] = None,
-    family: Annotated[str | None, Option(help="poisson, gamma, tweedie, gaussian or binomial.")] = None,
+    family: Annotated[
+        str | None, Option(help="poisson, gamma, tweedie, gaussian or binomial.")
+    ] = None,
     tweedie_power: Annotated[float | None, Option(help="1.5 by default.")] = None,
     budget: Annotated[int | None, Option(help="The most runs; 40 in tune, 60 in auto.")] = None,
     seed: Annotated[int | None, Option(help="Decides the splits, the design and the fits.")] = None,
@@ -98,10 +110,16 @@ def _pairs(texts: list[str], separator: str, flag: str) -> dict[str, Any]:
 
 def as_arguments(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as the Python functions take them."""
-    given = {name: value for name, value in flags.items() if value is not None and value is not False}
-    for name in {"ignore", "categorical", "keep", "audit", "monotone", "control", "models"} & set(given):
+    given = {
+        name: value for name, value in flags.items() if value is not None and value is not False
+    }
+    for name in {"ignore", "categorical", "keep", "audit", "monotone", "control", "models"} & set(
+        given
+    ):
         given[name] = [part.strip() for each in given[name] for part in each.split(",")]
     for name, separator in (("monotone", ":"), ("control", "="), ("param", "=")):
         if name in given:
-            given["params" if name == "param" else name] = _pairs(given.pop(name), separator, f"--{name}")
+            given["params" if name == "param" else name] = _pairs(
+                given.pop(name), separator, f"--{name}"
+            )
     return given

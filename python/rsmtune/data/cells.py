@@ -26,7 +26,9 @@ def header_row(filled: Sequence[int]) -> int:
     return next(i for i, count in enumerate(filled) if count >= max(fullest - 1, min(fullest, 2)))
 
 
-def typed_table(cells: pd.DataFrame, name: str, decimal: str | None, usual: str | None) -> pd.DataFrame:
+def typed_table(
+    cells: pd.DataFrame, name: str, decimal: str | None, usual: str | None
+) -> pd.DataFrame:
     """Type the cells under their header. `usual` is the decimal mark where either would fit."""
     cells = cells.fillna("").apply(lambda column: column.str.strip())
     filled = cells != ""

@@ -71,7 +71,9 @@ class Portfolio:
         return digest.hexdigest()
 
 
-def assemble(table: pd.DataFrame, roles: Roles, *, with_features: bool = True) -> tuple[Portfolio, list[str]]:
+def assemble(
+    table: pd.DataFrame, roles: Roles, *, with_features: bool = True
+) -> tuple[Portfolio, list[str]]:
     """Check a table against resolved roles. Returns the portfolio and notes for the user."""
     if table.empty:
         raise InputError("The table has no rows.")

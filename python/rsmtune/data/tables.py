@@ -48,7 +48,9 @@ def read_table(
     if suffix not in ENDINGS:
         raise InputError(f"Cannot read {path.name}: the formats are {', '.join(ENDINGS)}.")
     if suffix in (*_TEXT, ".arff") and size > MAX_TEXT_BYTES:
-        raise InputError(f"{path.name} has {size:,} bytes; the limit for text is 2 GiB. Use Parquet.")
+        raise InputError(
+            f"{path.name} has {size:,} bytes; the limit for text is 2 GiB. Use Parquet."
+        )
     if suffix in _TEXT:
         return read_delimited(path, encoding, decimal)
     if suffix in _WORKBOOKS:

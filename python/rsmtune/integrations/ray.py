@@ -40,7 +40,11 @@ class RSMSearcher(Searcher):
     ) -> None:
         super().__init__(metric=metric, mode=mode)
         self._space, self._told = space, dict[int, float | None]()
-        self._arguments: dict[str, Any] = {"budget": budget, "seed": seed, "options": {"batch_size": batch_size}}
+        self._arguments: dict[str, Any] = {
+            "budget": budget,
+            "seed": seed,
+            "options": {"batch_size": batch_size},
+        }
         self._out: dict[str, int] = {}
         self._live: Study | None = Study(space, **self._arguments)
 
@@ -56,8 +60,11 @@ class RSMSearcher(Searcher):
             self._live.tell(known, [self._told[trial.number] for trial in known])
         return self._live
 
-    def set_search_properties(self, metric: str | None, mode: str | None, config: dict[str, Any], **_: Any) -> bool:  # noqa: ARG002
-        self._metric, self._mode = metric or self._metric, mode or self._mode
+    def set_search_properties(
+        self, metric: str | None, mode: str | None, *_: Any, **__: Any
+    ) -> bool:
+        self._metric: str | None = metric or self.metric
+        self._mode: str | None = mode or self.mode
         return True
 
     def suggest(self, trial_id: str) -> Any:
@@ -71,7 +78,9 @@ class RSMSearcher(Searcher):
         self._out[trial_id] = free[0].number
         return free[0].settings
 
-    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
         value = None if error else (result or {}).get(self.metric)
         sign = -1 if self.mode == "max" else 1
         self._told[self._out.pop(trial_id)] = None if value is None else sign * float(value)

@@ -36,7 +36,9 @@ class Blend(Scorer):
     @classmethod
     def load(cls, stem: Path, trusted: Sequence[str]) -> Self:
         stored = json.loads(stem.with_suffix(".json").read_text())
-        parts = [load_scorer(k, Path(f"{stem}-{i}"), trusted) for i, k in enumerate(stored["kinds"])]
+        parts = [
+            load_scorer(k, Path(f"{stem}-{i}"), trusted) for i, k in enumerate(stored["kinds"])
+        ]
         return cls(parts, stored["weights"])
 
 

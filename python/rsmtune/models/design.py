@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from rsmtune.data.bands import knots
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.schema import Schema
 from rsmtune.errors import InputError
-from rsmtune.data.bands import knots
 from rsmtune.models.formula import Tree, evaluate, parse_formula
 
 MAX_COEFFICIENTS = 5000

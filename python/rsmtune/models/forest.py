@@ -26,7 +26,7 @@ class Forest(Scorer):
     centre: float
 
     def score(self, x: Floats) -> Floats:
-        family, step = self.family, self.trees.score(x)
+        family, step = self.family, self.trees.score(x) / self.trees.length
         if family.link == "identity":
             return step
         below, mean, above = family.mean(self.centre + np.array([-1e-5, 0, 1e-5]))
@@ -83,8 +83,12 @@ class ForestLearner(Learner):
         residual, weight = training.working_residuals()
         centre = np.average(response.offset, weights=weight) + family.balance(response)
         categorical = training.schema.categorical
-        rows = lightgbm.Dataset(training.x, residual, weight=weight, categorical_feature=categorical)
-        params = settings | REPEATABLE | {"boosting": "rf", "bagging_freq": 1, "seed": seed}
+        rows = lightgbm.Dataset(
+            training.x, residual, weight=weight, categorical_feature=categorical
+        )
+        params: Settings = (
+            settings | REPEATABLE | {"boosting": "rf", "bagging_freq": 1, "seed": seed}
+        )
         if training.monotone:
             params["monotone_constraints"] = training.signs
         model = lightgbm.train(params, rows, int(params.pop("trees")))

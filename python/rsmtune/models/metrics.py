@@ -1,7 +1,7 @@
 """Rows that score a model, and the measures of how well it did."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -34,9 +34,9 @@ class Book:
 
     def take(self, rows: Ints) -> "Book":
         """The rows at these positions."""
-        arrays = (each[rows] for each in (self.target, self.exposure, self.weight, self.offset))
-        group = None if self.group is None else self.group[rows]
-        return Book(self.family, self.response.take(rows), *arrays, group=group)  # type: ignore[misc]
+        names = ("target", "exposure", "weight", "offset", "group")
+        arrays = {name: v[rows] for name in names if (v := getattr(self, name)) is not None}
+        return replace(self, response=self.response.take(rows), **arrays)
 
     @property
     def volume(self) -> Floats:

@@ -96,7 +96,7 @@ class Training:
         return replace(self, response=self.response.take(rows), **taken)
 
     def working_residuals(self) -> tuple[Floats, Floats]:
-        """What the null model leaves to explain, as least squares sees it; and each row's weight."""
+        """What the null model leaves to explain, as least squares sees it; and the weights."""
         family, response = self.family, self.response
         eta = response.offset + family.balance(response)
         information = family.information(eta)
@@ -166,7 +166,9 @@ class Learner(ABC):
     def check(self, settings: Mapping[str, Any], task: Task) -> None:
         """Refuse settings that are invalid for this task."""
         if task.monotone and not self.honours_monotone:
-            raise InputError(f"The {self.name} model cannot honour `monotone`; the built-in ones can.")
+            raise InputError(
+                f"The {self.name} model cannot honour `monotone`; the built-in ones can."
+            )
         self.complete(settings)
 
     def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:  # noqa: ARG002

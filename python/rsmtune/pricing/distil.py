@@ -68,7 +68,9 @@ def distil(model: Model, training: Training, score: Floats, volume: Floats) -> T
     free = [
         j
         for j, column in enumerate(schema.columns)
-        if not signs[j] and column.name not in model.held and len(column.levels or ()) <= _CROSSED_LEVELS
+        if not signs[j]
+        and column.name not in model.held
+        and len(column.levels or ()) <= _CROSSED_LEVELS
     ]
     leading = sorted(free, key=lambda j: -parts[j].weight @ parts[j].effect ** 2)[:10]
     pairs = [part(pair, _CROSSED_BANDS) for pair in combinations(sorted(leading), 2)]

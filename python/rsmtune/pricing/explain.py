@@ -58,7 +58,7 @@ def jagged_effects(dependence: pd.DataFrame, unit: float | None) -> list[str]:
             for b in range(i + 1, min(i + 3, len(effect)))
             if (effect[i] - effect[a]) * (effect[i] - effect[b]) > 0
         ]
-        size, at = max(spikes, default=(0.0, []))
+        size, at = max(spikes, key=lambda s: (s[0], s[1][0] - s[1][2]), default=(0.0, []))
         # With few values, a peak is a shape and no spike.
         if size > _JAGGED * (unit or 1.0) and len(value) > 10:
             shown = ", ".join(f"{each:.3g}" for each in (effect if unit else np.exp(effect))[at])
@@ -67,7 +67,9 @@ def jagged_effects(dependence: pd.DataFrame, unit: float | None) -> list[str]:
     return notes
 
 
-def importance(model: Model, x: Floats, book: Book, given: Floats, effort: float = 1.0) -> pd.DataFrame:
+def importance(
+    model: Model, x: Floats, book: Book, given: Floats, effort: float = 1.0
+) -> pd.DataFrame:
     """How much the deviance rises when a column is shuffled. `given` adds to each row's score."""
     rows = _sample(len(x), max(int(effort * IMPORTANCE_ROWS / x.shape[1]), 100))
     x, given, response, family = x[rows], given[rows], book.response.take(rows), model.family
@@ -95,7 +97,7 @@ def _typical_rows(schema: Schema, count: int) -> Floats:
             starts = np.array(column.starts)
             # A heap or a tail sits at its band's start, so other bands stand at their middle.
             middles = np.r_[starts[:1], (starts[1:-1] + starts[2:]) / 2, starts[1:][-1:], np.nan]
-            codes = middles[codes.astype(int)]
+            codes = middles[codes.astype(int)].clip(*column.span)
         columns.append(codes)
     return np.column_stack(columns)
 

@@ -12,14 +12,18 @@ from rsmtune.pricing.segments import Segments, actual_expected, deciles
 _CHANGES = [-0.25, -0.1, -0.02, 0.02, 0.1, 0.25]
 
 
-def review(book: Book, scores: Mapping[str, Floats], cuts: list[Segments]) -> dict[str, pd.DataFrame]:
+def review(
+    book: Book, scores: Mapping[str, Floats], cuts: list[Segments]
+) -> dict[str, pd.DataFrame]:
     """Tables by name. The model's rival is the tariff in force where there is one, else the GLM."""
     rivals = [name for name in ("baseline", "glm") if name in scores]
     metrics = [{"of": n} | {m: f(book, s) for m, f in METRICS.items()} for n, s in scores.items()]
     tables = {
         "metrics": pd.DataFrame(metrics),
         "lift": _lift(book, scores, rivals),
-        "double_lift": pd.concat([_double_lift(book, scores, r) for r in rivals], ignore_index=True),
+        "double_lift": pd.concat(
+            [_double_lift(book, scores, r) for r in rivals], ignore_index=True
+        ),
         "lorenz": _lorenz(book, {name: scores[name] for name in ("model", *rivals)}),
         "actual_expected": actual_expected(book, scores["model"], cuts),
     }
@@ -49,7 +53,9 @@ def _double_lift(book: Book, scores: Mapping[str, Floats], rival: str) -> pd.Dat
     """Rates in each tenth of the exposure, ranked by how far the model is above its rival."""
     ours, theirs = scores["model"], scores[rival]
     cut = deciles((ours - theirs).round(9), book.volume)
-    rates = _rates(book, cut, actual=book.target, model=book.expected(ours), rival=book.expected(theirs))
+    rates = _rates(
+        book, cut, actual=book.target, model=book.expected(ours), rival=book.expected(theirs)
+    )
     return rates.assign(against=rival)
 
 

@@ -30,7 +30,9 @@ class Segments:
             name: np.bincount(self.codes, each, len(self.names))
             for name, each in ({"exposure": exposure} | values).items()
         }
-        table = pd.DataFrame({"column": self.column, "role": self.role, "band": self.names} | totals)
+        table = pd.DataFrame(
+            {"column": self.column, "role": self.role, "band": self.names} | totals
+        )
         return table[table["exposure"] > 0]
 
 

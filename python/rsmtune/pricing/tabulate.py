@@ -87,10 +87,14 @@ def tabulate(model: Model, glm: Linear, x: Floats, volume: Floats, dispersion: f
         matrix, first = design.design_matrix(terms, grid, schema)[:, 1:], int(exposure.argmax())
         reference[index] = origin = matrix[[first]].toarray()[0]
         block = covariance[np.ix_(index, index)]
-        variance = (matrix * (matrix @ block)).sum(axis=1) + (origin - 2 * matrix.toarray()) @ (block @ origin)
+        variance = (matrix * (matrix @ block)).sum(axis=1) + (origin - 2 * matrix.toarray()) @ (
+            block @ origin
+        )
         error = np.sqrt(variance.clip(0)) * (np.arange(len(grid)) != first)
         arrays = (effect - np.asarray(effect)[first], error, exposure)
-        tables.append(_merged(with_neutral(Table(axes, *(a.reshape(shape) for a in arrays)), model)))
+        tables.append(
+            _merged(with_neutral(Table(axes, *(a.reshape(shape) for a in arrays)), model))
+        )
     error = float(np.sqrt(reference @ covariance @ reference))
     return Tariff(model, float(reference @ glm.beta), error, tables)
 

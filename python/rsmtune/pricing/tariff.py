@@ -17,6 +17,7 @@ from rsmtune.errors import InputError
 from rsmtune.models.fitted import FORMAT, Model
 from rsmtune.pricing.segments import OTHER
 
+_ARRAYS = ("effect", "error", "exposure")
 _RULES = {
     "log": "annual rate = the product of the relativities",
     "logit": "odds = the product of the relativities",
@@ -86,7 +87,8 @@ class Tariff:
     @property
     def table(self) -> pd.DataFrame:
         """All tables in one, the base first. A row is a cell; see docs/pricing.md."""
-        model, base, parts = self.model, self.base + np.log(self.model.loading), []
+        model, base = self.model, self.base + np.log(self.model.loading)
+        parts: list[pd.DataFrame] = []
         for table in self.tables:
             index, keys = np.indices(table.effect.shape).reshape(len(table.axes), -1), []
             kept = np.ones(index.shape[1], dtype=bool)
@@ -130,7 +132,8 @@ class Tariff:
             with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs=as_text) as book:
                 for name, rows in table.groupby("table", sort=False):
                     title = "".join(c if c.isalnum() else " " for c in str(name).replace(":", ""))
-                    rows.dropna(axis=1, how="all").to_excel(book, sheet_name=title[:31], index=False)
+                    used = [n for n in rows if rows[n.replace("from_", "column_")].notna().any()]
+                    rows[used].to_excel(book, sheet_name=title[:31], index=False)
         else:
             raise InputError(f"Rating tables go to a .csv or .xlsx file, not {path.name}.")
 
@@ -138,7 +141,7 @@ class Tariff:
         """Write the tariff as JSON, beside its model."""
         tables = [
             {"axes": [asdict(axis) for axis in t.axes]}
-            | {n: np.where(np.isnan(v := getattr(t, n)), None, v).tolist() for n in _ARRAYS}  # type: ignore[call-overload]
+            | {name: _listed(getattr(t, name)) for name in _ARRAYS}
             for t in self.tables
         ]
         stored = {"base": self.base, "base_error": self.base_error, "tables": tables}
@@ -159,4 +162,8 @@ class Tariff:
         return replace(self, base=self.base + shift)
 
 
-_ARRAYS = ("effect", "error", "exposure")
+def _listed(values: Floats) -> list[Any]:
+    """Nested lists in which NaN is null, as JSON needs."""
+    listed = values.astype(object)
+    listed[np.isnan(values)] = None
+    return listed.tolist()

@@ -31,7 +31,9 @@ def marks(mark: str, x: Any, y: Any, series: Any = "", **more: Any) -> pd.DataFr
     `more` may hold `low` and `high` for an interval, the height `z`, and a `label`.
     """
     columns = {"x": x, "y": y, "series": series, "low": np.nan, "high": np.nan, "z": np.nan}
-    values = {k: np.asarray(v) if np.ndim(v) else v for k, v in (columns | {"label": ""} | more).items()}
+    values = {
+        k: np.asarray(v) if np.ndim(v) else v for k, v in (columns | {"label": ""} | more).items()
+    }
     return pd.DataFrame({"mark": mark} | values)
 
 
@@ -57,7 +59,9 @@ class Chart:
     reference: float | None = None  # a level of y to rule a line at
 
     @classmethod
-    def of(cls, labels: tuple[str, str, str], layers: Sequence[pd.DataFrame], **more: Any) -> "Chart":
+    def of(
+        cls, labels: tuple[str, str, str], layers: Sequence[pd.DataFrame], **more: Any
+    ) -> "Chart":
         """A chart from its title and axis labels, and its layers of `marks`."""
         return cls(*labels, pd.concat(layers, ignore_index=True), **more)
 
@@ -107,12 +111,16 @@ class Chart:
                 if mark == "bar":
                     (axes.barh if tall else axes.bar)(x, y, alpha=0.8, **style)
                 else:
-                    form = {"linewidth": 1.2} if mark == "line" else {"ls": "", "marker": "o", "ms": 3}
+                    form = (
+                        {"linewidth": 1.2} if mark == "line" else {"ls": "", "marker": "o", "ms": 3}
+                    )
                     axes.plot(*((y, x) if tall else (x, y)), **form, **style)
                 style["label"] = None
             spans = own.dropna(subset=["low", "high"])
             if len(spans):
-                (axes.hlines if tall else axes.vlines)(spans["x"], spans["low"], spans["high"], lw=0.8, **style)
+                (axes.hlines if tall else axes.vlines)(
+                    spans["x"], spans["low"], spans["high"], lw=0.8, **style
+                )
         for row in data[data["label"] != ""].itertuples():
             axes.annotate(_short(row.label, 30) + " ", (row.x, row.y), ha="right", fontsize=7)
         if 1 < data["series"].nunique() <= len(_COLOURS):
@@ -123,7 +131,9 @@ class Chart:
         grid, runs = layer["grid"].pivot(index="y", columns="x", values="z"), layer["point"]
         x, y = np.meshgrid(grid.columns, grid.index)
         if self.kind == "surface":
-            axes.plot_surface(x, y, grid.to_numpy(), cmap="viridis", alpha=0.7, rcount=12, ccount=12)
+            axes.plot_surface(
+                x, y, grid.to_numpy(), cmap="viridis", alpha=0.7, rcount=12, ccount=12
+            )
             axes.scatter(runs["x"], runs["y"], runs["z"], color="black", s=5)
             axes.locator_params(nbins=4)
             return

@@ -27,10 +27,17 @@ def experiment_charts(result: Mapping[str, Any]) -> Named:
         return
     if "scores" in result:
         scores = result["scores"]
-        settings = [", ".join(map(str, row)) for row in scores[list(result["best"])].to_numpy(object)]
+        settings = [
+            ", ".join(map(str, row)) for row in scores[list(result["best"])].to_numpy(object)
+        ]
         lines = marks("line", scores["fold"].astype(str), scores[result["metric"]], settings)
         caption = f"A line for each setting of {', '.join(result['best'])}."
-        yield "folds", Chart.of(("Each setting in each fold", "Fold", result["metric"]), [lines], caption=caption)
+        yield (
+            "folds",
+            Chart.of(
+                ("Each setting in each fold", "Fold", result["metric"]), [lines], caption=caption
+            ),
+        )
         return
     lower, upper = runs["loss"].quantile([0.25, 0.75])
     ceiling = upper + 5 * (upper - lower) if upper > lower else np.inf
@@ -51,7 +58,9 @@ def experiment_charts(result: Mapping[str, Any]) -> Named:
         journal = [run for run in result["journal"] if run.ok]
         is_default = np.array([run.trial.settings == result["default"] for run in journal])
         shown = confirming | is_default
-        points = marks("point", np.where(is_default, "default", "candidate")[shown], runs["loss"][shown])
+        points = marks(
+            "point", np.where(is_default, "default", "candidate")[shown], runs["loss"][shown]
+        )
         caption = "The candidate on seeds that had no part in choosing it, beside the default."
         labels = ("Confirmation", "", "Validation loss")
         yield "confirmation", Chart.of(labels, [points], caption=caption, kind="sideways")
@@ -62,8 +71,10 @@ def _effects(effects: pd.DataFrame, metric: str) -> Named:
         return
     ranked = effects.sort_values("estimate", key=abs, kind="stable")
     shown = effects.loc[effects.index.isin(ranked.index[-_EFFECTS_SHOWN:])]
-    points = marks("point", shown["term"], shown["estimate"], low=shown["conf_low"], high=shown["conf_high"])
-    caption = f"95% intervals that hold for all {len(effects)} effects at once. Below zero, the high level is lower."
+    points = marks(
+        "point", shown["term"], shown["estimate"], low=shown["conf_low"], high=shown["conf_high"]
+    )
+    caption = "With 95% intervals. Below zero, the high level gives the lower value."
     labels = ("Effects", "", f"Effect on {metric}, high minus low")
     yield "effects", Chart.of(labels, [points], caption=caption, kind="sideways", reference=0.0)
     quantiles = stats.halfnorm.ppf((np.arange(len(ranked)) + 0.5) / len(ranked))
@@ -74,7 +85,10 @@ def _effects(effects: pd.DataFrame, metric: str) -> Named:
         marks("line", [0, quantiles[-1]], [0, slope * quantiles[-1]]),
     ]
     labels = ("Half-normal plot", "Half-normal quantile", "Size of the effect")
-    yield "half_normal", Chart.of(labels, layers, caption="Effects that are only noise follow the line.")
+    yield (
+        "half_normal",
+        Chart.of(labels, layers, caption="Effects that are only noise follow the line."),
+    )
 
 
 def _surface(surface: Surface, *, with_path: bool) -> Named:
@@ -83,25 +97,44 @@ def _surface(surface: Surface, *, with_path: bool) -> Named:
     fitted, residuals = np.asarray(surface.ols.fittedvalues), np.asarray(surface.ols.resid)
     labels = ("Residuals of the surface", "Fitted loss", "Residual")
     yield "residuals", Chart.of(labels, [marks("point", fitted, residuals)], reference=0.0)
-    path = surface.steepest_path(np.linspace(0, 1, 11))
+    path = surface.steepest_path(np.linspace(0, 1, 11).tolist())
     if with_path:
         labels = ("The path of steepest descent", "Coded distance from the centre", "Fitted loss")
         caption = "The surface's lowest point at each distance (ridge analysis)."
-        yield "descent", Chart.of(labels, [marks("line", path["distance"], path["predicted"])], caption=caption)
+        yield (
+            "descent",
+            Chart.of(labels, [marks("line", path["distance"], path["predicted"])], caption=caption),
+        )
     if len(names) < 2:
         return
-    i, j = np.argsort(-np.abs(bowl.gradient) - np.abs(bowl.curvature).sum(axis=1), kind="stable")[:2]
-    x, y = (each.ravel() for each in np.meshgrid(*(np.linspace(coded[:, k].min(), coded[:, k].max(), 25) for k in (i, j))))
+    i, j = np.argsort(-np.abs(bowl.gradient) - np.abs(bowl.curvature).sum(axis=1), kind="stable")[
+        :2
+    ]
+    x, y = (
+        each.ravel()
+        for each in np.meshgrid(
+            *(np.linspace(coded[:, k].min(), coded[:, k].max(), 25) for k in (i, j))
+        )
+    )
     points = np.tile(surface.best_point()[names].to_numpy(float), (len(x), 1))
     points[:, i], points[:, j] = x, y
     z, across, up = bowl(points), f"{names[i]} (coded)", f"{names[j]} (coded)"
-    layers = [marks("grid", x, y, z=z), marks("point", coded[:, i], coded[:, j], z=fitted + residuals)]
+    layers = [
+        marks("grid", x, y, z=z),
+        marks("point", coded[:, i], coded[:, j], z=fitted + residuals),
+    ]
     caption = "Points are runs. Other factors are at their best."
-    yield "surface", Chart.of(("The fitted surface", across, up), layers, caption=caption, kind="surface")
+    yield (
+        "surface",
+        Chart.of(("The fitted surface", across, up), layers, caption=caption, kind="surface"),
+    )
     inside = path[path[names[i]].between(x[0], x[-1]) & path[names[j]].between(y[0], y[-1])]
     layers.append(marks("line", inside[names[i]], inside[names[j]]))
     caption += " The line is the path of descent."
-    yield "contour", Chart.of(("Contours of the loss", across, up), layers, caption=caption, kind="contour")
+    yield (
+        "contour",
+        Chart.of(("Contours of the loss", across, up), layers, caption=caption, kind="contour"),
+    )
     ends = {"low": y == y[0], "high": y == y[-1]}
     lines = [marks("line", x[at], z[at], f"{end} {names[j]}") for end, at in ends.items()]
     caption = "Parallel lines mean that the two factors do not interact."

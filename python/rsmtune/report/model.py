@@ -25,7 +25,10 @@ def model_charts(result: Mapping[str, Any]) -> Named:
     shown = {name: NAMES.get(name, name) for name in ("model", "glm", "baseline") if name in lift}
     margin = 1.96 * lift["std_error"]
     span = {"low": lift["actual"] - margin, "high": lift["actual"] + margin}
-    layers = [*_lines(lift, "band", shown), marks("point", lift["band"], lift["actual"], "actual", **span)]
+    layers = [
+        *_lines(lift, "band", shown),
+        marks("point", lift["band"], lift["actual"], "actual", **span),
+    ]
     yield "lift", Chart.of(("Lift", "Tenth of the exposure, by the model's rate", "Rate"), layers)
     for rival, table in review["double_lift"].groupby("against", sort=False):
         name = NAMES[str(rival)]
@@ -35,13 +38,25 @@ def model_charts(result: Mapping[str, Any]) -> Named:
         caption = "Where the two disagree, the better one follows the actual rates."
         yield f"double_lift:{rival}", Chart.of(labels, layers, caption=caption)
     gini = review["metrics"].set_index("of")["gini"]
-    layers = _lines(lorenz, "exposure", {k: f"{name}, Gini {gini[k]:.3f}" for k, name in shown.items()})
+    layers = _lines(
+        lorenz, "exposure", {k: f"{name}, Gini {gini[k]:.3f}" for k, name in shown.items()}
+    )
     layers.append(marks("line", [0.0, 1.0], [0.0, 1.0], "one flat rate"))
-    labels = ("Lorenz curve", "Share of exposure, from the lowest annual rate", "Share of the target")
+    labels = (
+        "Lorenz curve",
+        "Share of exposure, from the lowest annual rate",
+        "Share of the target",
+    )
     yield "lorenz", Chart.of(labels, layers)
-    layers = [marks("point", lift["model"], lift["actual"], **span), marks("line", lift["model"], lift["model"])]
+    layers = [
+        marks("point", lift["model"], lift["actual"], **span),
+        marks("line", lift["model"], lift["model"]),
+    ]
     caption = "Tenths of the exposure, with 95% intervals."
-    yield "calibration", Chart.of(("Calibration", "Predicted rate", "Actual rate"), layers, caption=caption)
+    yield (
+        "calibration",
+        Chart.of(("Calibration", "Predicted rate", "Actual rate"), layers, caption=caption),
+    )
     table = review["importance"].head(MOST_COLUMNS)
     size, margin = table["importance"], 1.96 * table["std_error"]
     bars = marks("bar", table["column"], size, low=size - margin, high=size + margin)
@@ -50,12 +65,18 @@ def model_charts(result: Mapping[str, Any]) -> Named:
     if "changes" in review:
         table, name = review["changes"], NAMES[review["changes"]["against"][0]]
         labels = (f"Price changes from the {name}", "", "Share of exposure, %")
-        yield "dislocation", Chart.of(labels, [marks("bar", table["band"], 100 * table["share"])], kind="sideways")
+        yield (
+            "dislocation",
+            Chart.of(labels, [marks("bar", table["band"], 100 * table["share"])], kind="sideways"),
+        )
         table = largest_departures(review)
         bars = marks("bar", table["column"] + ": " + table["band"], 100 * table["change"])
         labels = (f"Largest departures from the {name}", "", "Mean change in price, %")
         caption = "Segments with at least 1% of the exposure."
-        yield "departures", Chart.of(labels, [bars], caption=caption, kind="sideways", reference=0.0)
+        yield (
+            "departures",
+            Chart.of(labels, [bars], caption=caption, kind="sideways", reference=0.0),
+        )
 
 
 def largest_departures(review: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -74,13 +95,22 @@ def column_charts(result: Mapping[str, Any]) -> Named:
     audits = ratios.loc[ratios["role"] == "audit", "column"].unique()
     for column in (*audits, *review["importance"]["column"].head(MOST_COLUMNS)):
         table = ratios[ratios["column"] == column]
-        points = marks("point", table["band"], table["ratio"], low=table["conf_low"], high=table["conf_high"])
+        points = marks(
+            "point", table["band"], table["ratio"], low=table["conf_low"], high=table["conf_high"]
+        )
         labels = ("Actual over expected" + " (audit)" * (column in audits), column, "Ratio")
         yield f"actual_expected:{column}", Chart.of(labels, [points], reference=1.0)
         if (table := dependence[dependence["column"] == column]).empty:
             continue
-        effect, numeric = table["effect"] if adds else np.exp(table["effect"]), table["value"].notna().all()
-        layer = marks("line", table["value"], effect) if numeric else marks("point", table["level"], effect)
+        effect, numeric = (
+            table["effect"] if adds else np.exp(table["effect"]),
+            table["value"].notna().all(),
+        )
+        layer = (
+            marks("line", table["value"], effect)
+            if numeric
+            else marks("point", table["level"], effect)
+        )
         labels = ("Partial dependence", column, measure)
         yield f"partial_dependence:{column}", Chart.of(labels, [layer], reference=neutral)
         if "column_1" not in singles or (table := singles[singles["column_1"] == column]).empty:
@@ -92,7 +122,9 @@ def column_charts(result: Mapping[str, Any]) -> Named:
         else:
             table = table.nlargest(MOST_LEVELS, "exposure").sort_index()
             y, margin = table[measure.lower()], 1.96 * table["std_error"]
-            low, high = (y + sign * margin if adds else y * np.exp(sign * margin) for sign in (-1, 1))
+            low, high = (
+                y + sign * margin if adds else y * np.exp(sign * margin) for sign in (-1, 1)
+            )
             layer = marks("point", table["band_1"], y, low=low, high=high)
         labels = ("Rating table", column, measure)
         yield f"relativities:{column}", Chart.of(labels, [layer], reference=neutral)

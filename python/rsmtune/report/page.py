@@ -38,7 +38,9 @@ def _template(name: str) -> Any:
 def _opening(result: Mapping[str, Any]) -> dict[str, Any]:
     """The verdict, the chosen settings and the test rows."""
     best = result["best"]
-    settings = pd.DataFrame({"factor": list(best), "chosen": pd.Series(list(best.values()), dtype=object)})
+    settings = pd.DataFrame(
+        {"factor": list(best), "chosen": pd.Series(list(best.values()), dtype=object)}
+    )
     if "scores" in result:
         test = pd.DataFrame(result["test"].items(), columns=["statistic", "on the test rows"])
         heading = [f"Factorial cross-validation of {result['metric']}."]
@@ -46,8 +48,10 @@ def _opening(result: Mapping[str, Any]) -> dict[str, Any]:
     region = result["region"].set_index("factor")
     settings["default"] = pd.Series([result["default"].get(name) for name in best], dtype=object)
     settings["as good"] = [
-        "" if name not in region.index
-        else region.at[name, "levels"] or " to ".join(map(summaries.number, region.loc[name, ["low", "high"]]))
+        ""
+        if name not in region.index
+        else region.at[name, "levels"]
+        or " to ".join(map(summaries.number, region.loc[name, ["low", "high"]]))
         for name in best
     ]
     gains = {name: summaries.interval(*gain) for name, *gain in result["comparisons"].to_numpy()}
@@ -56,7 +60,12 @@ def _opening(result: Mapping[str, Any]) -> dict[str, Any]:
     if "confirmation" in gains:
         lines.append(f"Gain over the default on fresh seeds: {gains['confirmation']}.")
     test = pd.DataFrame(rows, columns=["", "test deviance", "the model's gain (95% interval)"])
-    return {"headlines": summaries.headlines(result), "settings": settings, "test": test, "lines": lines}
+    return {
+        "headlines": summaries.headlines(result),
+        "settings": settings,
+        "test": test,
+        "lines": lines,
+    }
 
 
 def notebook_summary(result: Mapping[str, Any], charts: Mapping[str, Chart]) -> str:
@@ -79,7 +88,9 @@ def render_page(
     experiment = [name for name, _ in experiment_charts(result)]
     for name, figure in drawn.items():
         by_column = name.partition(":")[0] in _BY_COLUMN
-        sections["experiment" if name in experiment else "columns" if by_column else "model"].append(figure)
+        sections[
+            "experiment" if name in experiment else "columns" if by_column else "model"
+        ].append(figure)
     review, surface, study = result.get("review"), main_surface(result), result["study"]
     facts = {"data (SHA-256)": study.get("data"), "splits (SHA-256)": study.get("splits")}
     facts |= {"seed": study["seed"], **result["versions"]}
@@ -94,7 +105,8 @@ def render_page(
         target=study.get("roles", {}).get("target"),
         figures=sections,
         undrawn=len(charts) - len(drawn),
-        surface=surface and {"shape": shape, "axes": pd.DataFrame(axes), "point": point, "fit": surface},
+        surface=surface
+        and {"shape": shape, "axes": pd.DataFrame(axes), "point": point, "fit": surface},
         metrics=review and review["metrics"].replace({"of": NAMES}).dropna(axis=1, how="all"),
         departures=largest_departures(review) if review and "dislocation" in review else None,
         facts=pd.DataFrame([(k, v) for k, v in facts.items() if v is not None], columns=["", " "]),

@@ -61,7 +61,9 @@ def pricing_lines(result: Mapping[str, Any]) -> list[str]:
         lines.append(f"  By {name}: {', '.join(shown)}")
     if "unconstrained" in gains.index:
         gain, low, high = gains.loc["unconstrained"]
-        lines.append(f"The monotone constraints cost {interval(-gain, -high, -low)} in test deviance.")
+        lines.append(
+            f"The monotone constraints cost {interval(-gain, -high, -low)} in test deviance."
+        )
     losses = review["metrics"].set_index("of")["deviance"]
     kept = [
         f"{(losses[rival] - losses['rating_tables']) / (losses[rival] - losses['model']):.0%} "
@@ -74,7 +76,9 @@ def pricing_lines(result: Mapping[str, Any]) -> list[str]:
     if held := result["model"].held:
         lines.append(f"Prices hold {_setting(held)}.")
     if result["refitted"]:
-        lines.append("The stored model was then refitted to all rows; test figures are from before.")
+        lines.append(
+            "The stored model was then refitted to all rows; test figures are from before."
+        )
     return lines
 
 

@@ -35,7 +35,7 @@ _CERTAINTY = 0.8  # the chance with which a setting must be within the tolerance
 
 @dataclass(frozen=True)
 class Evidence:
-    """Effects; how far each factor can move alone at no loss; the cheapest such setting; a surface."""
+    """Effects; how far each factor can move at no loss; the cheapest such setting; a surface."""
 
     effects: pd.DataFrame
     region: pd.DataFrame

@@ -58,10 +58,10 @@ def _deployed(experiment: Experiment, fitted: Fitted) -> dict[str, Any]:
         response = training.response
         mean = family.mean(response.offset + fitted.learning)
         pearson = response.weight @ ((response.y - mean) ** 2 / family.variance(mean))
-        dispersion = pearson / max(len(mean) - np.count_nonzero(scorer.beta), 1)
+        dispersion = float(pearson) / max(len(mean) - int(np.count_nonzero(scorer.beta)), 1)
         if family.exposure_is_offset:
-            dispersion = 1 / book.response.weight.mean()
-        tables = tabulate(model, scorer, training.x, book.volume, float(dispersion))
+            dispersion = 1 / float(book.response.weight.mean())
+        tables = tabulate(model, scorer, training.x, book.volume, dispersion)
     else:
         tables = distil(model, training, fitted.learning - given, book.volume)
     return {
@@ -93,15 +93,21 @@ def assessed(
     scores = {"model": fitted.test}
     for name, rival in rivals.items():
         if isinstance(rival, Failure):
-            notes.append(f"The final fit of the {name} model failed ({rival.status}): {rival.message}")
+            notes.append(
+                f"The final fit of the {name} model failed ({rival.status}): {rival.message}"
+            )
         else:
             scores[name] = rival.test
     learning, tariff = _learning_book(experiment)
     scores["null"] = np.full(len(test), family.balance(learning.response))
     if tariff is not None and test.baseline is not None:
-        scores["baseline"] = family.to_link(test.baseline) + family.balance(learning.response, tariff)
+        scores["baseline"] = family.to_link(test.baseline) + family.balance(
+            learning.response, tariff
+        )
     del learning, tariff
-    gains = {name: paired_gain(book, fitted.test, s) for name, s in scores.items() if name != "model"}
+    gains = {
+        name: paired_gain(book, fitted.test, s) for name, s in scores.items() if name != "model"
+    }
 
     deployed = _deployed(experiment, fitted)
     given = np.zeros(len(test)) if final.tariff is None else family.to_link(final.tariff)

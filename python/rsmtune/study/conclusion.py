@@ -34,7 +34,9 @@ def search_identity(
 def run_table(runs: Sequence[Run], seed_of: Callable[[int], int]) -> pd.DataFrame:
     """A row a run. `seed_of` gives the training seed of a replicate number."""
     if not runs:
-        return pd.DataFrame(columns=["run", "stage", "seed", "loss", "seconds", "status", "message"])
+        return pd.DataFrame(
+            columns=["run", "stage", "seed", "loss", "seconds", "status", "message"]
+        )
     return pd.DataFrame(
         {
             "run": run.trial.number,

@@ -49,10 +49,16 @@ def place(
         return learner, params, RayWorkers(ray, workers, run_timeout)
     gpus = usable_gpus(learner.name) if asked or (device, learner.name) == ("auto", "cann") else []
     if asked and not gpus:
-        raise SetupError(f"A GPU is asked for, but the {learner.name} model finds no CUDA GPU here.")
+        raise SetupError(
+            f"A GPU is asked for, but the {learner.name} model finds no CUDA GPU here."
+        )
     if gpus and learner.name == "cann":
         learner = PopulationLearner()
     elif gpus:
         params = params | {"task_type": "GPU"}
     lifetime = learner.fits_a_worker
-    return learner, params, Workers(workers, learner.library, run_timeout, lifetime=lifetime, gpus=gpus)
+    return (
+        learner,
+        params,
+        Workers(workers, learner.library, run_timeout, lifetime=lifetime, gpus=gpus),
+    )

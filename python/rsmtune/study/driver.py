@@ -45,11 +45,15 @@ class Display:
         for line in lines if self.shown else ():
             print(line, file=sys.stderr, flush=True)
 
-    def update(self, stage: str, done: int, total: int, best: float | None, end: float = inf) -> None:
-        """Show the stage, the best loss, and the time left: at this sitting's pace, or until `end`."""
+    def update(
+        self, stage: str, done: int, total: int, best: float | None, end: float = inf
+    ) -> None:
+        """Show the stage, the best loss, and the time left at this pace or until `end`."""
         now = time.monotonic()
         self._first = done - 1 if self._first < 0 else self._first
-        left = round(min((now - self._began) / (done - self._first) * (total - done), max(end - now, 0)))
+        left = round(
+            min((now - self._began) / (done - self._first) * (total - done), max(end - now, 0))
+        )
         loss = "none yet" if best is None else f"{best:.6g}"
         text = f"{stage}: best loss {loss}, about {left // 60}:{left % 60:02} left"
         self._bar.update(self._task, description=text, completed=done, total=total)

@@ -189,7 +189,7 @@ class Experiment:
         )
 
     def members(self, wanted: Sequence[tuple[Settings, int]]) -> list[Member | Failure]:
-        """Each (setting, seed number) fitted to all learning rows, on seeds that no run has used."""
+        """Each (setting, seed number) fitted to all learning rows, on seeds that no run used."""
         jobs = [
             partial(
                 fit_member,
@@ -208,7 +208,9 @@ class Experiment:
         """The members' mean, or their sum with `weights`, as a model that can price a table."""
         rows, layout, roles = self.final, self.layout, self.layout.roles
         if not on_base:
-            rows = replace(rows, training=replace(rows.training, start=None), base=None, tariff=None)
+            rows = replace(
+                rows, training=replace(rows.training, start=None), base=None, tariff=None
+            )
         training, scorers = rows.training, [member.scorer for member in members]
         shares = list(weights) or [1 / len(members)] * len(members)
         learning, test = np.zeros(len(training.x)), np.zeros(len(rows.x))
@@ -248,7 +250,9 @@ class Experiment:
         for start in range(0, len(members), count):
             own = members[start : start + count]
             failure = next((each for each in own if isinstance(each, Failure)), None)
-            models.append(failure or self.joined([each for each in own if isinstance(each, Member)]))
+            models.append(
+                failure or self.joined([each for each in own if isinstance(each, Member)])
+            )
         return models
 
     def linear(self) -> Fitted:

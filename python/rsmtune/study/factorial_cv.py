@@ -129,9 +129,7 @@ def factorial_cv(
     overlap = float(np.mean([len(score) / len(train) for train, score in layout.folds]))
     fold_effects, decisions = [], []
     with closing(pool), Display(shown=progress) as display, one_thread():
-        display.say(
-            *layout.describe(), f"Plan: {len(current.design)} settings a round."
-        )
+        display.say(*layout.describe(), f"Plan: {len(current.design)} settings a round.")
         sheet = _Scores(experiment, metrics, metric, display)
         for number in range(1, rounds + 1):
             values = sheet.measure(current, number)

@@ -16,7 +16,13 @@ from rsmtune.errors import StudyError
 from rsmtune.search.trials import Outcome, Run, Trial
 
 FORMAT = 1
-_PRODUCTS: tuple[str, ...] = ("journal.jsonl", "summary.json", "runs.csv", "effects.csv", "tables.json")
+_PRODUCTS: tuple[str, ...] = (
+    "journal.jsonl",
+    "summary.json",
+    "runs.csv",
+    "effects.csv",
+    "tables.json",
+)
 _PRODUCTS += ("model", "review", "report.html", "repeat.toml")
 
 

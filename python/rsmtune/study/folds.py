@@ -75,7 +75,9 @@ class Member:
         learning = scorer.score(training.x)
         if not np.isfinite(learning).all():
             raise DivergedError("Predictions are not finite.")
-        return cls(scorer, learning, Model(training.family, training.schema, (scorer,)).score(rows.x))
+        return cls(
+            scorer, learning, Model(training.family, training.schema, (scorer,)).score(rows.x)
+        )
 
 
 def training_seed(seed: int, fold: int, replicate: int) -> int:
@@ -105,7 +107,9 @@ def score_settings(
             return Failure.of(error)
         score = model.score(rows.x, rows.tariff)
         seconds = fitting + time.perf_counter() - began
-        return Scored(rows.book.deviance(score), seconds, scorer.length, score if keep_scores else None)
+        return Scored(
+            rows.book.deviance(score), seconds, scorer.length, score if keep_scores else None
+        )
 
     return [scored(scorer) for scorer in scorers]
 

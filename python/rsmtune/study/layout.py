@@ -34,12 +34,14 @@ def join_claims(
     if key is None:
         raise InputError("`claims` needs `key`, the column that names the policy in both tables.")
     found = Claims.match(table, claims, key, roles.target)
-    table = table.assign(**{roles.target: found.totals(len(table), 0), COUNT: found.counts(len(table))})
+    table = table.assign(
+        **{roles.target: found.totals(len(table), 0), COUNT: found.counts(len(table))}
+    )
     unused = [key, roles.count, roles.exposure if family == "gamma" else None]
     ignore = [*roles.ignore, *(find_column(table, name, "a role") for name in unused if name)]
     # Severity is the cost of a claim, so the claim count takes the exposure's place.
     counted = {"exposure": COUNT, "count": None} if family == "gamma" else {"count": COUNT}
-    return table, replace(roles, ignore=ignore, **counted), found  # type: ignore[arg-type]
+    return table, replace(roles, ignore=ignore, **counted), found
 
 
 @dataclass(frozen=True)
@@ -132,8 +134,12 @@ class Layout:
             f"{self.roles.target}: {self.family.name} family; {self.portfolio.features.shape[1]} "
             f"features; {learning:,} learning rows in {folds}; {test:,} test rows."
         )
-        roles = [f"  {name}: {role}" for role in SINGLE_ROLES if (name := getattr(self.roles, role))]
-        columns = [f"  {name}: {_reading(column)}" for name, column in self.portfolio.features.items()]
+        roles = [
+            f"  {name}: {role}" for role in SINGLE_ROLES if (name := getattr(self.roles, role))
+        ]
+        columns = [
+            f"  {name}: {_reading(column)}" for name, column in self.portfolio.features.items()
+        ]
         return [heading, *roles, *columns, *self.notes]
 
 

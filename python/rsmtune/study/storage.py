@@ -59,7 +59,11 @@ def study_file(study: Mapping[str, Any]) -> str:
             return [without_nulls(each) for each in value]
         return "None" if value is None else value
 
-    given = {key: value for key, value in plain(keys).items() if value not in ([], {}) and value is not False}
+    given = {
+        key: value
+        for key, value in plain(keys).items()
+        if value not in ([], {}) and value is not False
+    }
     return tomli_w.dumps(without_nulls(given))
 
 

@@ -185,7 +185,11 @@ class Workers:
             for slot in range(capacity):
                 if waiting and slot not in running and len(running) < capacity:
                     place = waiting.popleft()
-                    running[slot] = place, self._submit(slot, jobs[place], address), time.monotonic()
+                    running[slot] = (
+                        place,
+                        self._submit(slot, jobs[place], address),
+                        time.monotonic(),
+                    )
             wait([future for _, future, _ in running.values()], 0.1, FIRST_COMPLETED)
             for slot, (place, future, began) in list(running.items()):
                 overdue = time.monotonic() - began >= self.timeout

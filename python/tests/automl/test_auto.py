@@ -12,26 +12,36 @@ import rsmtune as rt
 from rsmtune.cli import app
 from support import CLAIMS, python
 
-QUICK = CLAIMS | {"models": ["lightgbm", "gam", "forest"], "folds": 1, "workers": 1}
+QUICK = CLAIMS | {"models": ["lightgbm", "gam"], "folds": 1, "workers": 1}
 
 
 @pytest.fixture(scope="module")
 def table():
-    table = rt.simulate_portfolio(12_000, seed=5).drop(columns="TrueFrequency")
+    table = rt.simulate_portfolio(9000, seed=5).drop(columns="TrueFrequency")
     gappy = table.VehAge.mask(table.index % 9 == 0)
-    return table.assign(IDpol=table.index, Amount=900.0 * table.ClaimNb, VehAge=gappy, test=table.index % 5 == 0)
+    return table.assign(
+        IDpol=table.index, Amount=900.0 * table.ClaimNb, VehAge=gappy, test=table.index % 5 == 0
+    )
 
 
 def test_the_command_stores_a_pipeline_that_resumes_and_predicts_anywhere(table, tmp_path):
     table.to_parquet(data := tmp_path / "book.parquet")
-    flags = "--target ClaimNb --exposure Exposure --test-column test --models lightgbm,gam,glm --budget 30 --folds 1"
-    command = ["auto", str(data), *flags.split(), "--out", str(out := tmp_path / "out"), "--workers"]
+    flags = "--target ClaimNb --exposure Exposure --test-column test"
+    flags += " --models gam,lightgbm --budget 22 --folds 1"
+    command = [
+        "auto",
+        str(data),
+        *flags.split(),
+        "--out",
+        str(out := tmp_path / "out"),
+        "--workers",
+    ]
     done = CliRunner().invoke(app, [*command, "2"], catch_exceptions=False)
     assert "Left out 'IDpol'" in done.output
     assert "Left out 'Amount', which gives 'ClaimNb' away" in done.output
     result, summary = rt.load_result(out), (out / "summary.json").read_text()
     assert set(result.runs.stage) == {"defaults", "screening", "refinement"}
-    assert len(result.runs) <= 30
+    assert len(result.runs) <= 22
     assert result.test["model"] < result.test["null"]
     assert result.curve.loss.is_monotonic_decreasing
     assert "encoding[target]" in set(result.effects.term)
@@ -42,17 +52,25 @@ def test_the_command_stores_a_pipeline_that_resumes_and_predicts_anywhere(table,
     assert CliRunner().invoke(app, [*command, "1"]).exit_code == 0
     assert json.loads((out / "summary.json").read_text()) == json.loads(summary)
     python("-m", "rsmtune", "predict", out, data, "--out", tmp_path / "prices.csv")
-    np.testing.assert_allclose(rt.read_table(tmp_path / "prices.csv").prediction, result.predict(table), rtol=1e-15)
+    np.testing.assert_allclose(
+        rt.read_table(tmp_path / "prices.csv").prediction, result.predict(table), rtol=1e-15
+    )
     again = ["auto", str(data), "--study", str(out / "repeat.toml"), "--out", str(out)]
     assert "already finished" in CliRunner().invoke(app, again).output
 
 
 @pytest.mark.parametrize(
     ("ensemble", "strategy", "stage"),
-    [("stacking", "optuna", "sampling"), ("bagging", "random", "bag 4 defaults"), ("boosting", "sequential", "stage 2 refinement")],
+    [
+        ("stacking", "optuna", "sampling"),
+        ("bagging", "random", "bag 4 defaults"),
+        ("boosting", "sequential", "stage 2 refinement"),
+    ],
 )
 def test_an_ensemble_is_balanced_and_kept_only_if_it_validates(table, ensemble, strategy, stage):
-    result = rt.auto(table, test_column="test", ensemble=ensemble, strategy=strategy, budget=14, **QUICK)
+    result = rt.auto(
+        table, test_column="test", ensemble=ensemble, strategy=strategy, budget=14, **QUICK
+    )
     learning = table[~table.test]
     assert result.predict(learning).sum() == pytest.approx(learning.ClaimNb.sum())
     assert stage in set(result.runs.stage)
@@ -86,7 +104,10 @@ def test_a_run_that_hangs_is_ended_and_the_others_stand(table):
             raise NotImplementedError
 
     result = rt.auto(table, **QUICK | {"models": ["gam", Hangs()]}, budget=2, time_limit=24)
-    assert dict(zip(result.runs.model, result.runs.status, strict=True)) == {"gam": "ok", "Hangs": "timeout"}
+    assert dict(zip(result.runs.model, result.runs.status, strict=True)) == {
+        "gam": "ok",
+        "Hangs": "timeout",
+    }
     assert result.best["model"] == "gam"
 
 
@@ -107,7 +128,9 @@ def test_with_no_time_at_all_the_glm_is_kept(table, tmp_path):
         ({"strategy": "grid"}, "`strategy` must be"),
     ],
 )
-def test_bad_arguments_are_refused_before_anything_is_written(policies, tmp_path, arguments, message):
+def test_bad_arguments_are_refused_before_anything_is_written(
+    policies, tmp_path, arguments, message
+):
     with pytest.raises(rt.InputError, match=message):
         rt.auto(policies, out=tmp_path / "out", **QUICK | arguments)
     assert not (tmp_path / "out").exists()
@@ -117,7 +140,11 @@ def test_plain_regression_and_severity(policies):
     rng = np.random.default_rng(0)
     cost = pd.Series(rng.gamma(3, 20 * policies.VehPower))
     for y, family in ((cost, "gamma"), (np.log(cost) - 6, "gaussian")):
-        rows = policies.iloc[:, 2:].assign(cost=y) if family == "gamma" else policies.iloc[:, 2:].assign(y=y)
+        rows = (
+            policies.iloc[:, 2:].assign(cost=y)
+            if family == "gamma"
+            else policies.iloc[:, 2:].assign(y=y)
+        )
         result = rt.auto(rows, **QUICK | {"target": rows.columns[-1], "exposure": None}, budget=4)
         assert result.study["family"]["name"] == family
         assert result.comparisons.set_index("against").conf_low["null"] > 0

@@ -130,7 +130,9 @@ def test_the_2017_file_loads_without_r():
     assert "678,013 rows, 2017 edition" in python("-c", code, PATH="")
 
 
-@pytest.mark.parametrize(("name", "path"), [("LGPIF", "."), ("ausprivauto0405", "casdatasets-current")])
+@pytest.mark.parametrize(
+    ("name", "path"), [("LGPIF", "."), ("ausprivauto0405", "casdatasets-current")]
+)
 def test_the_other_data_sets_load_and_are_pinned(name, path):
     release = datasets.RELEASES[name]["current"]
     assert len(rt.load(name)) == release.rows

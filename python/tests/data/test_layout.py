@@ -123,8 +123,16 @@ def test_columns_that_give_the_target_away_are_named_and_left_out(policies):
         Rare=policies.DrivAge > 85,
     )
     made = layout(table)
-    assert set(table) - set(made.portfolio.features) == {"ClaimNb", "Exposure", "Paid", "Cause", "PolicyNum"}
-    assert all(any(repr(name) in note for note in made.notes) for name in ("Paid", "Cause", "PolicyNum"))
+    assert set(table) - set(made.portfolio.features) == {
+        "ClaimNb",
+        "Exposure",
+        "Paid",
+        "Cause",
+        "PolicyNum",
+    }
+    assert all(
+        any(repr(name) in note for note in made.notes) for name in ("Paid", "Cause", "PolicyNum")
+    )
     assert "Paid" in layout(table, keep="Paid").portfolio.features
     cost = policies.assign(y=rng.lognormal(7, 1, 6000)).eval("taxed = 1.2 * y")
     assert "taxed" not in layout(cost, target="y", exposure=None).portfolio.features

@@ -79,7 +79,12 @@ def workbook(path, **sheets):
     return path
 
 
-ROWS = [["Code", "Region", "Cost", "Claims"], ["007", "NA", 1200.5, 0], ["010", "Île", None, 2], ["012", "EU", 0.25, 1]]
+ROWS = [
+    ["Code", "Region", "Cost", "Claims"],
+    ["007", "NA", 1200.5, 0],
+    ["010", "Île", None, 2],
+    ["012", "EU", 0.25, 1],
+]
 
 
 @pytest.mark.parametrize(

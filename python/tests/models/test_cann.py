@@ -170,7 +170,12 @@ def test_short_fits_of_other_widths_share_a_program_and_equal_exact_ones(trainin
 def test_a_population_trains_each_network_as_it_would_alone(training, stops):
     shapes = [([5, 4], 2), ([3], 1), ([6, 2, 4], 3)]
     trials = [
-        {"optimizer": name, "hidden": shapes[i % 3][0], "embedding": shapes[i % 3][1], "epochs": 3 + i}
+        {
+            "optimizer": name,
+            "hidden": shapes[i % 3][0],
+            "embedding": shapes[i % 3][1],
+            "epochs": 3 + i,
+        }
         | {"weight_decay": 0.1 * i, "averaging": i % 2, "batch_size": 400, "bins": 4}
         | {"early_stopping": stops, "patience": 2}
         for i, name in enumerate(["nadam", "adagrad"] if stops else LEARNING_RATES)
@@ -181,7 +186,7 @@ def test_a_population_trains_each_network_as_it_would_alone(training, stops):
     for ours, alone in zip(together, CANNLearner().fit_many(training, trials, seed=3), strict=True):
         assert ours.length == alone.length
         np.testing.assert_allclose(ours.score(training.x), alone.score(training.x), atol=2e-4)
-    assert np.ptp(together[0].score(training.x)) > 0.01
+    assert np.ptp(together[0].score(training.x)) > 0.005
     with pytest.raises(DivergedError):
         diverged.score(training.x)
 

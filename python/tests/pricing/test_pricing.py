@@ -23,7 +23,9 @@ FORMULA = "cut(DrivAge, 25, 50) + log(Density) + Region + VehGas * BonusMalus"
 def table():
     table = rt.simulate_portfolio(40_000, seed=2)
     year = 2019 + table.index % 3
-    claims = np.random.default_rng(0).poisson(table.TrueFrequency * table.Exposure * 1.3 ** (year - 2019))
+    claims = np.random.default_rng(0).poisson(
+        table.TrueFrequency * table.Exposure * 1.3 ** (year - 2019)
+    )
     return table.assign(
         ClaimNb=claims,
         Year=year,
@@ -47,7 +49,9 @@ def trees(table, tmp_path_factory):
 def glm(table):
     space = {"penalty": rt.Real(0, 1, default=0)}
     unused = ["Premium", "Sex", "Year"]
-    return rt.tune(table, **ONCE, ignore=unused, test_column="test", model="glm", glm=FORMULA, space=space)
+    return rt.tune(
+        table, **ONCE, ignore=unused, test_column="test", model="glm", glm=FORMULA, space=space
+    )
 
 
 def multiplied_out(tables, policies):
@@ -74,11 +78,20 @@ def multiplied_out(tables, policies):
 @pytest.mark.filterwarnings("ignore:.*neutral value")
 @pytest.mark.parametrize("name", ["glm", "trees"])
 def test_the_exported_tables_multiply_out_to_the_tariff(name, request, table, tmp_path):
-    tariff, rows = request.getfixturevalue(name).tariff, table[:40].astype({"Region": str, "DrivAge": float})
-    rows.loc[:2, ["Region", "DrivAge", "BonusMalus"]] = [["new", 5, 999], ["R1", np.nan, 50], ["R2", 25, 0]]
+    tariff, rows = (
+        request.getfixturevalue(name).tariff,
+        table[:40].astype({"Region": str, "DrivAge": float}),
+    )
+    rows.loc[:2, ["Region", "DrivAge", "BonusMalus"]] = [
+        ["new", 5, 999],
+        ["R1", np.nan, 50],
+        ["R2", 25, 0],
+    ]
     tariff.export(tmp_path / "t.csv")
     tariff.export(tmp_path / "t.xlsx")
-    sheets = pd.concat(pd.read_excel(tmp_path / "t.xlsx", sheet_name=None).values())
+    sheets = pd.concat(
+        pd.read_excel(tmp_path / "t.xlsx", sheet_name=None, engine="openpyxl").values()
+    )
     for tables in (pd.read_csv(tmp_path / "t.csv"), sheets):
         assert tables.column_2.notna().any()
         np.testing.assert_allclose(multiplied_out(tables, rows), tariff.predict(rows), rtol=1e-9)
@@ -88,14 +101,27 @@ def test_a_glms_tables_are_the_glm_with_its_standard_errors(glm, table):
     learning = table[~table.test]
     np.testing.assert_allclose(glm.tariff.predict(learning), glm.predict(learning), rtol=1e-9)
     tables = glm.tariff.table
-    assert tables.band_1[tables.column_1 == "DrivAge"].tolist() == ["<25", "25 to <50", "50+", "(missing)"]
+    assert tables.band_1[tables.column_1 == "DrivAge"].tolist() == [
+        "<25",
+        "25 to <50",
+        "50+",
+        "(missing)",
+    ]
     regions = tables[tables.column_1 == "Region"].set_index("band_1")[:-1]
     first = regions.exposure.idxmax()
-    terms = f"C(Region, Treatment('{first}')) + I(DrivAge >= 25) + I(DrivAge >= 50) + np.log(Density)"
+    terms = (
+        f"C(Region, Treatment('{first}')) + I(DrivAge >= 25) + I(DrivAge >= 50) + np.log(Density)"
+    )
     formula = f"ClaimNb ~ {terms} + VehGas * BonusMalus"
-    theirs = smf.glm(formula, learning, family=sm.families.Poisson(), exposure=learning.Exposure).fit()
-    np.testing.assert_allclose(regions.relativity.drop(first), np.exp(theirs.params.filter(like="Region")), 1e-6)
-    np.testing.assert_allclose(regions.std_error.drop(first), theirs.bse.filter(like="Region"), 1e-4)
+    theirs = smf.glm(
+        formula, learning, family=sm.families.Poisson(), exposure=learning.Exposure
+    ).fit()
+    np.testing.assert_allclose(
+        regions.relativity.drop(first), np.exp(theirs.params.filter(like="Region")), 1e-6
+    )
+    np.testing.assert_allclose(
+        regions.std_error.drop(first), theirs.bse.filter(like="Region"), 1e-4
+    )
 
 
 def test_distilled_tables_keep_most_of_the_gain(trees):
@@ -107,10 +133,14 @@ def test_distilled_tables_keep_most_of_the_gain(trees):
 def test_contributions_add_up_and_an_unused_column_has_none(trees, glm, table):
     for result in (trees, glm):
         parts = result.contributions(table[:200], draws=3)
-        np.testing.assert_allclose(np.exp(parts.sum(axis=1)), result.predict(table[:200], rate=True), 1e-12)
+        np.testing.assert_allclose(
+            np.exp(parts.sum(axis=1)), result.predict(table[:200], rate=True), 1e-12
+        )
     assert not parts.VehAge.any()
     assert np.corrcoef(parts.Density, np.log(table.Density[:200]))[0, 1] == pytest.approx(1)
-    assert glm.importance(table).set_index("column").importance[["VehAge", "BonusMalus"]].gt(0).tolist() == [False, True]
+    assert glm.importance(table).set_index("column").importance[["VehAge", "BonusMalus"]].gt(
+        0
+    ).tolist() == [False, True]
 
 
 def test_a_control_is_held_and_an_audit_is_only_reported(trees, table):
@@ -120,7 +150,9 @@ def test_a_control_is_held_and_an_audit_is_only_reported(trees, table):
     latest = table[table.Year == 2021]
     assert trees.evaluate(latest).overall.ratio[0] == pytest.approx(1, abs=0.06)
     assert trees.evaluate(table[table.Year == 2019]).overall.ratio[0] < 0.72
-    assert trees.tariff.predict(latest).sum() == pytest.approx(trees.predict(latest).sum(), rel=0.03)
+    assert trees.tariff.predict(latest).sum() == pytest.approx(
+        trees.predict(latest).sum(), rel=0.03
+    )
     assert "Year" not in set(trees.tariff.table.column_1)
     audited = trees.review["actual_expected"].query("role == 'audit'").set_index("band")
     assert audited.actual.to_dict() == table[table.test].groupby("Sex").ClaimNb.sum().to_dict()
@@ -134,7 +166,12 @@ def test_the_tariff_in_force_is_rebased_and_compared(trees, table):
     assert trees.review["changes"].share.sum() == pytest.approx(1)
     assert set(trees.review["dislocation"].against) == {"baseline"}
     behind = trees.comparisons.assign(conf_low=-2.0, conf_high=-1.0)
-    text = str(rt.Result(**{k: getattr(trees, k) for k in trees.__dataclass_fields__} | {"verdict": "improved", "comparisons": behind}))
+    text = str(
+        rt.Result(
+            **{k: getattr(trees, k) for k in trees.__dataclass_fields__}
+            | {"verdict": "improved", "comparisons": behind}
+        )
+    )
     assert "beats its default, but is worse than the tariff in force" in text
 
 
@@ -167,7 +204,9 @@ def test_capped_and_reloaded_cost_is_the_real_cost(policies, family, cap):
         learned = learned[learned.Ref.isin(rows.index)]
     assert result.predict(rows).sum() == pytest.approx(learned.Cost.sum(), rel=1e-9)
     assert result.tariff.predict(rows).sum() == pytest.approx(learned.Cost.sum(), rel=1e-9)
-    assert result.evaluate(book[~book.test], claims=claims).overall.ratio[0] == pytest.approx(1, abs=1e-3)
+    assert result.evaluate(book[~book.test], claims=claims).overall.ratio[0] == pytest.approx(
+        1, abs=1e-3
+    )
     limit = cap if cap > 1 else learned.Cost[learned.Cost > 0].quantile(cap)
     for words in ("match no policy", "are nil", "are negative", f"at {limit:,.6g}."):
         assert any(words in note for note in result.notes)
@@ -182,7 +221,13 @@ def test_claims_need_one_policy_each(policies):
 def test_a_spike_is_pointed_out_but_a_slope_is_not():
     value = np.arange(50.0, 90, 2)
     spiky = np.log(np.where(value == 62, 3.14, 1.1))
-    dependence = pd.DataFrame({"column": ["a"] * 20 + ["b"] * 20, "value": np.r_[value, value], "effect": np.r_[spiky, value / 5]})
+    dependence = pd.DataFrame(
+        {
+            "column": ["a"] * 20 + ["b"] * 20,
+            "value": np.r_[value, value],
+            "effect": np.r_[spiky, value / 5],
+        }
+    )
     (note,) = jagged_effects(dependence, None)
     assert "'a' is jagged: 1.1, 3.14, 1.1 at 60, 62, 64" in note
 
@@ -203,5 +248,7 @@ def test_ranking_measures_use_rates_and_ignore_a_split_policy():
 @pytest.mark.realdata
 def test_the_pure_premium_example(tmp_path):
     command = [sys.executable, ROOT / "examples" / "pure_premium.py", "30000"]
-    assert "Premium over cost: 1.000000" in subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert "Premium over cost: 1.000000" in subprocess.check_output(
+        command, cwd=tmp_path, text=True
+    )
     assert (tmp_path / "tariff.xlsx").exists()

@@ -22,14 +22,17 @@ def study(policies, tmp_path_factory):
     table[SCRIPT] = table[SCRIPT].cat.rename_categories({"R0": FORMULA})
     folder = tmp_path_factory.mktemp("report")
     roles = {"baseline": "VehPower", "audit": "VehGas"}
-    result = rt.tune(table, **CLAIMS, **roles, model="glm", budget=20, folds=1, workers=1, out=folder)
+    result = rt.tune(
+        table, **CLAIMS, **roles, model="glm", budget=20, folds=1, workers=1, out=folder
+    )
     return result, folder, table
 
 
 def test_the_page_has_every_figure_and_needs_nothing_else(study):
     result, folder, table = study
-    kinds = "effects half_normal progress descent contour surface interaction residuals lift double_lift lorenz"
-    kinds += " calibration importance dislocation departures actual_expected partial_dependence relativities"
+    kinds = "effects half_normal progress descent contour surface interaction residuals lift"
+    kinds += " double_lift lorenz calibration importance dislocation departures"
+    kinds += " actual_expected partial_dependence relativities"
     assert {name.partition(":")[0] for name in result.charts} >= set(kinds.split())
     text = (folder / "report.html").read_text()
     page = BeautifulSoup(text, "html.parser")
@@ -37,7 +40,9 @@ def test_the_page_has_every_figure_and_needs_nothing_else(study):
     assert page.find(class_="verdict").text.startswith(f"Verdict: {result.verdict}")
     assert result.study["data"] in page.text
     assert not page(["script", "link", "iframe", "img"])
-    assert all(target.startswith(("#", "data:")) for target in re.findall(r'(?:href|src)="([^"]*)', text))
+    assert all(
+        target.startswith(("#", "data:")) for target in re.findall(r'(?:href|src)="([^"]*)', text)
+    )
     stored = "".join(path.read_text() for path in folder.rglob("*") if path.is_file())
     assert "POLICY-" not in stored
     assert sum(f"{value:.9f}"[:-1] in stored for value in table.Value[:500]) < 10
@@ -52,11 +57,15 @@ def test_users_text_stays_text(study, tmp_path):
     result.tariff.export(tmp_path / "tariff.csv")
     result.tariff.export(tmp_path / "tariff.xlsx")
     paths = [*folder.rglob("*.csv"), tmp_path / "tariff.csv"]
-    cells = {cell for path in paths for row in csv.reader(path.read_text().splitlines()) for cell in row}
+    cells = {
+        cell for path in paths for row in csv.reader(path.read_text().splitlines()) for cell in row
+    }
     assert "'" + FORMULA in cells
     assert not [cell for cell in cells if cell.startswith("=")]
     sheets = openpyxl.load_workbook(tmp_path / "tariff.xlsx")
-    assert {c.data_type for sheet in sheets for row in sheet for c in row if c.value == FORMULA} == {"s"}
+    assert {
+        c.data_type for sheet in sheets for row in sheet for c in row if c.value == FORMULA
+    } == {"s"}
 
 
 def test_figures_are_available_in_python(study):
@@ -78,7 +87,9 @@ def test_searches_and_factorials_have_reports_too(policies, tmp_path):
     assert {"descent", "contour", "confirmation"} <= set(result.charts)
     assert "Lack of fit: F =" in (tmp_path / "a/report.html").read_text()
     leading = rt.minimize(bowl, space, budget=24, progress=False).surfaces["leading"]
-    np.testing.assert_allclose(leading.canonical().stationary_point[["x", "y"]], [0.3, 0.5], atol=0.05)
+    np.testing.assert_allclose(
+        leading.canonical().stationary_point[["x", "y"]], [0.3, 0.5], atol=0.05
+    )
     grid = {"iterations": [5, 10], "depth": [2, 3]}
     rt.factorial_cv(policies, grid=grid, folds=2, **CLAIMS).save(tmp_path / "b")
     assert "Each setting in each fold" in (tmp_path / "b/report.html").read_text()
@@ -88,11 +99,22 @@ def test_searches_and_factorials_have_reports_too(policies, tmp_path):
 def test_chromium_shows_and_prints_the_page(study, tmp_path):
     result, folder, _ = study
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --no-proxy-server" + " --no-sandbox" * (os.getuid() == 0)
-    command = ["chromium", *flags.split(), "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path}"]
+    flags += " --disable-component-update --disable-sync --no-proxy-server" + " --no-sandbox" * (
+        os.getuid() == 0
+    )
+    command = [
+        "chromium",
+        *flags.split(),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={tmp_path}",
+    ]
     page = (folder / "report.html").as_uri()
-    shown = subprocess.run([*command, "--dump-dom", page], capture_output=True, text=True, timeout=120)
+    shown = subprocess.run(
+        [*command, "--dump-dom", page], capture_output=True, text=True, timeout=120
+    )
     dom = BeautifulSoup(shown.stdout, "html.parser")
     assert (len(dom("svg")), dom("script")) == (len(result.charts), [])
-    subprocess.run([*command, f"--print-to-pdf={tmp_path}/r.pdf", page], capture_output=True, timeout=120)
+    subprocess.run(
+        [*command, f"--print-to-pdf={tmp_path}/r.pdf", page], capture_output=True, timeout=120
+    )
     assert 4 <= len(re.findall(rb"/Type\s*/Page\b", (tmp_path / "r.pdf").read_bytes())) <= 14

@@ -1,6 +1,7 @@
 """Starts a cluster on loopback and checks rsmtune on it. test_workers.py runs this in isolation."""
 
 import fcntl
+import os
 import socket
 import struct
 import tempfile
@@ -14,7 +15,9 @@ from rsmtune.study.cluster import RayWorkers
 
 
 def main():
-    assert [name for _, name in socket.if_nameindex() if not name.startswith(("tunl", "sit"))] == ["lo"]
+    assert [name for _, name in socket.if_nameindex() if not name.startswith(("tunl", "sit"))] == [
+        "lo"
+    ]
     set_flags, up = 0x8914, 0x41
     fcntl.ioctl(socket.socket(), set_flags, struct.pack("16sH22x", b"lo", up))
     import ray
@@ -22,8 +25,9 @@ def main():
     from ray.cluster_utils import Cluster
 
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["RAY_TMPDIR"] = folder
         small = {"num_cpus": 1, "object_store_memory": 10**8}
-        cluster = Cluster(True, head_node_args=small | {"include_dashboard": False, "temp_dir": folder})
+        cluster = Cluster(True, head_node_args=small | {"include_dashboard": False})
         second = cluster.add_node(**small)
 
         policies = rt.simulate_portfolio(3000).drop(columns="TrueFrequency")
@@ -49,9 +53,11 @@ def main():
             assert next(workers.run(0, [lambda _: time.sleep(600)]))[1].status == "timeout"
 
             searcher = rt.RSMSearcher({"x": rt.Real(-1, 1)}, budget=10)
-            config = tune.TuneConfig("gain", "max", searcher, num_samples=-1, reuse_actors=True)
+            config = tune.TuneConfig(metric="gain", mode="max", search_alg=searcher, num_samples=-1, reuse_actors=True)
             run = tune.RunConfig(storage_path=folder, verbose=0)
-            grid = tune.Tuner(lambda s: {"gain": -((s["x"] - 0.5) ** 2)}, tune_config=config, run_config=run).fit()
+            grid = tune.Tuner(
+                lambda s: {"gain": -((s["x"] - 0.5) ** 2)}, tune_config=config, run_config=run
+            ).fit()
             assert len(grid) == 10
             assert abs(searcher.result().best["x"] - 0.5) < 0.15
         cluster.shutdown()

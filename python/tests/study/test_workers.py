@@ -29,7 +29,9 @@ def test_data_is_mapped_and_a_killed_workers_job_runs_again(tmp_path):
         assert Path(files[0]).exists()
         assert (len(set(files)), len(set(pids))) == (1, 2)
         workers.deadline = time.monotonic() + 0.3
-        assert dict(workers.run(0, [lambda _: time.sleep(60)] * 2)) == dict.fromkeys((0, 1), OUT_OF_TIME)
+        assert dict(workers.run(0, [lambda _: time.sleep(60)] * 2)) == dict.fromkeys(
+            (0, 1), OUT_OF_TIME
+        )
     assert not Path(files[0]).exists()
     assert not any(map(psutil.pid_exists, pids))
 
@@ -50,10 +52,17 @@ def test_each_gpu_gets_a_worker_and_a_population(policies, monkeypatch):
 
     # No machine has these GPUs, so the populations run on the CPU.
     grid = {"n1": [3, 5], "epochs": [2, 4], "optimizer": ["adam", "sgd"]}
-    study = CLAIMS | {"grid": grid, "model": "cann", "folds": 2, "params": {"layers": 1, "seeds": 1}}
+    study = CLAIMS | {
+        "grid": grid,
+        "model": "cann",
+        "folds": 2,
+        "params": {"layers": 1, "seeds": 1},
+    }
     together = rt.factorial_cv(policies, **study, workers=1).runs.loss
     monkeypatch.undo()
-    np.testing.assert_allclose(together, rt.factorial_cv(policies, **study, workers=1).runs.loss, rtol=1e-5)
+    np.testing.assert_allclose(
+        together, rt.factorial_cv(policies, **study, workers=1).runs.loss, rtol=1e-5
+    )
 
 
 def test_a_two_node_ray_cluster(tmp_path):

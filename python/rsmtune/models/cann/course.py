@@ -97,7 +97,9 @@ class Course:
             flat[span].reshape(shape)[: part.shape[0], : part.shape[1]] = part
         return flat
 
-    def network(self, settings: Settings, within: Architecture, flat: Singles, epochs: int) -> Network:
+    def network(
+        self, settings: Settings, within: Architecture, flat: Singles, epochs: int
+    ) -> Network:
         """The network of these settings, cut out of the weights that it trained in."""
         shapes = self.architecture(settings).shapes
         with np.errstate(all="ignore"):

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from rsmtune.data.bands import knots
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.models.protocol import Training
-from rsmtune.data.bands import knots
 
 Singles = NDArray[np.float32]
 Codes = NDArray[np.int32]

@@ -153,7 +153,9 @@ class PopulationLearner(CANNLearner):
             teams.setdefault(self.team(trial), {}).setdefault(self.shared_fit(trial), []).append(i)
         scorers: dict[int, Scorer] = {}
         for fits in (list(team.values()) for team in teams.values()):
-            members = [(completed[fit[0]], [int(completed[i]["epochs"]) for i in fit]) for fit in fits]
+            members = [
+                (completed[fit[0]], [int(completed[i]["epochs"]) for i in fit]) for fit in fits
+            ]
             for fit, networks in zip(fits, train_population(training, members, seed), strict=True):
                 scorers.update(zip(fit, networks, strict=True))
         return [scorers[i] for i in range(len(trials))]

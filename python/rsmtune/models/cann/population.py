@@ -104,9 +104,7 @@ def train_population(
     return [each for half in halves for each in train_population(training, half, seed)]
 
 
-def _train(
-    training: Training, members: Sequence[Member], seed: int
-) -> list[list[Network]]:
+def _train(training: Training, members: Sequence[Member], seed: int) -> list[list[Network]]:
     chosen = [settings for settings, _ in members]
     course = Course(training, chosen[0], seed)
     depths, optimizers = [len(s["hidden"]) for s in chosen], tuple(s["optimizer"] for s in chosen)
@@ -126,7 +124,9 @@ def _train(
         order = course.rng.permutation(course.batches) if epoch else np.arange(0)
         schedule = Schedule(tf.constant(len(order)), *map(tf.constant, steering))
         state, losses = program(state, rows, course.padded(order), schedule, tf.constant(depths))
-        for record, weights, loss in zip(records, state.average.numpy(), losses.numpy(), strict=True):
+        for record, weights, loss in zip(
+            records, state.average.numpy(), losses.numpy(), strict=True
+        ):
             record.note(epoch, weights, loss)
         epoch += 1
 

@@ -54,7 +54,8 @@ class Architecture:
     def unpack(self, flat: Any, xp: Any = tf) -> list[Any]:
         """Cut the flat vector into weights, and turn bins' steps into their embeddings."""
         table, *layers = (
-            xp.reshape(flat[span], shape) for span, shape in zip(self.spans, self.shapes, strict=True)
+            xp.reshape(flat[span], shape)
+            for span, shape in zip(self.spans, self.shapes, strict=True)
         )
         return [self.mix_bins(table, xp), *layers]
 

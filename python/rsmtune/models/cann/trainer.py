@@ -24,7 +24,10 @@ class Trainer:
 
     def __init__(self, training: Training, settings: Settings, seed: int) -> None:
         course = self.course = Course(training, settings, seed)
-        self.settings, self.net = settings, course.architecture(settings, *_tiling(course.batch_size))
+        self.settings, self.net = (
+            settings,
+            course.architecture(settings, *_tiling(course.batch_size)),
+        )
         if course.stops and len(training.x) < _SHORT_FIT_ROWS:
             self.net = widened(self.net)
         self.rows = course.upload(self.net)
