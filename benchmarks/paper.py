@@ -32,7 +32,7 @@ def keras_estimate():
     from rsmtune.models.cann.trainer import Trainer
 
     result = rt.load_result(folder / "complete")
-    runs, training = result.runs, french_rows(int(result.journal[0].outcome.rows))
+    runs, training = result.runs, french_rows(int(result.journal[0].outcome.rows), published=False)
     sizes, times = np.unique(runs.batch_size), []
     for size in sizes:
         settings = CANNLearner().complete({"epochs": 1, "batch_size": int(size)})

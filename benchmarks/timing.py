@@ -13,10 +13,11 @@ from rsmtune.models.families import Family
 from rsmtune.models.protocol import Training
 
 
-def french_rows(count):
-    """Rows of freMTPL2freq as published: Area is a number; VehBrand and Region are embedded."""
+def french_rows(count, *, published=True):
+    """Rows of freMTPL2freq. The published network takes Area as a number; a study embeds it."""
     policies = rt.load("freMTPL2freq", cleaned=True).sample(count, random_state=0)
-    policies["Area"] = policies["Area"].cat.codes
+    if published:
+        policies["Area"] = policies["Area"].cat.codes
     portfolio, _ = assemble(policies, Roles("ClaimNb", "Exposure", ignore=["IDpol"]))
     return Training.prepare(portfolio, Family.named("poisson", has_exposure=True))
 

@@ -80,6 +80,10 @@ def _key(settings: Settings, replicate: int) -> str:
     return json.dumps([settings, replicate], sort_keys=True)
 
 
+def _search_of(settings: Settings) -> str:
+    return json.dumps([settings.get("features"), settings.get("after")], sort_keys=True)
+
+
 class Runner:
     """Runs are found in the journal by their setting, since a time limit can change their order."""
 
@@ -118,14 +122,17 @@ class Runner:
         """The folds' scoring rows."""
         return [fold.book for fold in self.experiment.folds]
 
+    def _lowest(self) -> dict[tuple[str, str], Run]:
+        """The best run of each model in each search, the lowest first."""
+        best: dict[tuple[str, str], Run] = {}
+        for run in sorted((run for run in self.runs if run.ok), key=lambda run: run.loss):
+            best.setdefault((_search_of(run.trial.settings), run.trial.settings["model"]), run)
+        return best
+
     def leaders(self, given: Settings | None = None) -> list[Run]:
         """The best run of each model on these `features` and `after`, the lowest first."""
-        best: dict[str, Run] = {}
-        for run in sorted((run for run in self.runs if run.ok), key=lambda run: run.loss):
-            settings = run.trial.settings
-            if all(settings.get(name) == (given or {}).get(name) for name in ("features", "after")):
-                best.setdefault(settings["model"], run)
-        return list(best.values())
+        wanted = _search_of(given or {})
+        return [run for (search, _), run in self._lowest().items() if search == wanted]
 
     def search_end(self) -> float:
         """Final fits take about three times a run's, and each member should get two seeds."""
@@ -163,7 +170,7 @@ class Runner:
 
     def _after(self, run: Run) -> None:
         """Keep only the scores that an ensemble may need, and show the progress."""
-        needed = {best.trial.number for r in self.runs for best in self.leaders(r.trial.settings)}
+        needed = {best.trial.number for best in self._lowest().values()}
         self._scores = {number: s for number, s in self._scores.items() if number in needed}
         self.experiment.workers.deadline = min(self.until, self.search_end())
         lowest = min((each.loss for each in self.runs if each.ok), default=None)

@@ -133,7 +133,7 @@ def _prices(result: Any, table: Any) -> dict[str, Any]:
         return {"prediction": rate}
     exposure = model.exposures(table, rate=False)
     return {
-        "prediction": model.family.expected(model.family.to_link(rate), exposure),
+        "prediction": model.family.over(rate, exposure),
         "annual_rate": rate,
     }
 

@@ -18,7 +18,10 @@ def read_workbook(path: Path, sheet: str | None, decimal: str | None) -> pd.Data
             names = [n for n in book.sheet_names if not sheet or n.casefold() == sheet.casefold()]
             if not names:
                 raise InputError(f"{path.name} has the sheets {book.sheet_names}, not {sheet!r}.")
-            grids = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in names}
+            grids = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                for name in names
+            }
     except CalamineError as error:
         raise InputError(f"{path.name} is not a readable workbook: {error}") from error
     tables = {name: rows for name, rows in grids.items() if len(rows) > 1 and len(rows[0]) > 1}

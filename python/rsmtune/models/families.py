@@ -101,12 +101,11 @@ class Family:
         with np.errstate(over="ignore"):
             return np.exp(eta) if self.link == "log" else -np.expm1(-np.exp(eta))
 
-    def annual(self, expected: Floats, exposure: Floats) -> Floats:
-        """The rate for one unit of exposure that gives `expected` over `exposure`."""
-        with np.errstate(all="ignore"):
-            if self.link == "cloglog":
-                return -np.expm1(np.log1p(-expected) / exposure)
-            return expected / exposure
+    def over(self, rate: Floats, exposure: Floats | None) -> Floats:
+        """The expected target over `exposure`, from that over one unit."""
+        if exposure is None:
+            return rate
+        return -np.expm1(np.log1p(-rate) * exposure) if self.link == "cloglog" else rate * exposure
 
     def variance(self, mean: Floats) -> Floats:
         """The variance function."""

@@ -124,7 +124,8 @@ class Model:
         if rate or self.exposure is None:
             return None
         if self.exposure.casefold() not in map(str.casefold, table.columns):
-            message = f"The table has no column {self.exposure!r}, so predictions are annual rates."
+            unit = "for one claim" if self.family.name == "gamma" else "annual rates"
+            message = f"The table has no column {self.exposure!r}, so predictions are {unit}."
             warnings.warn(message, stacklevel=2)
             return None
         return read_volume(table, self.exposure)
@@ -180,7 +181,8 @@ def annual_tariff(family: Family, tariff: pd.Series, exposure: Floats | None = N
     """A tariff as annual rates that the link can take. With `exposure`, it is in amounts."""
     rates = tariff.to_numpy(float)
     if exposure is not None:
-        rates = family.annual(rates, exposure)
+        with np.errstate(all="ignore"):
+            rates = family.over(rates, 1 / exposure)
         refuse_rows(~np.isfinite(rates), tariff, "is an amount that gives no annual rate")
     if family.link != "identity":
         refuse_rows(rates <= 0, tariff, "is the tariff and must be positive")

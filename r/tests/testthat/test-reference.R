@@ -46,6 +46,7 @@ test_that("rsample's folds give the 40 RMSEs of R's own catboost", {
     result <- factorial_cv(split, medv ~ ., grid, folds = folds, params = case$params, progress = FALSE)
     expect_lte(max(abs(result$scores$rmse - as.vector(t(case$rmse)))), tolerance)
     test <- rsample::testing(split)
-    expect_equal(result$test$rmse, sqrt(mean((test$medv - predict(result, test)$.pred)^2)))
+    expect_warning(predicted <- predict(result, test), "outside the training range")
+    expect_equal(result$test$rmse, sqrt(mean((test$medv - predicted$.pred)^2)))
   })
 })
