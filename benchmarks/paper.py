@@ -12,6 +12,7 @@ share with the studies already in FOLDER.
 
 import json
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -20,28 +21,39 @@ import pandas as pd
 import rsmtune as rt
 from rsmtune.study.folder import Journal, write_json
 from rsmtune.study_file import read_study
-from timing import french_rows, keras_fit, seconds, watched
+from timing import central_epoch, central_network, keras_fit, seconds, watched
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 folder, step = Path(sys.argv[1]), sys.argv[2]
 
 
 def keras_estimate():
-    """The paper's central network, timed at the study's batch sizes, times each run's epochs."""
-    from rsmtune.models.cann.learner import CANNLearner
-    from rsmtune.models.cann.trainer import Trainer
+    """Keras's epoch at each batch size, times the runs' epochs; all for the central network.
+
+    A shared machine's speed drifts. So each Keras timing is paired with one of that network in
+    the workers, and is scaled to what the network took in the workers during the study.
+    """
+    from rsmtune.study.workers import Workers
 
     result = rt.load_result(folder / "complete")
-    runs, training = result.runs, french_rows(int(result.journal[0].outcome.rows), published=False)
-    sizes, times = np.unique(runs.batch_size), []
-    for size in sizes:
-        settings = CANNLearner().complete({"epochs": 1, "batch_size": int(size)})
-        fit = keras_fit(Trainer(training, settings, 0))
-        fit(1)
-        times.append(min(seconds(fit, 3) for _ in range(2)) / 3)
-    total = runs.epochs @ runs.batch_size.map(dict(zip(sizes, times, strict=True)))
-    print(pd.Series(times, sizes).round(3).to_dict())
-    print(f"{runs.epochs.sum():,} epochs: {total:,.0f} s as a Keras loop")
+    runs, rows = result.runs, int(result.journal[0].outcome.rows)
+    central = runs[(runs[list(result.default)] == pd.Series(result.default)).all(axis=1)]
+    then = (central.seconds / central.epochs).median()
+    sizes = [size for size, count in runs.batch_size.value_counts().items() if count > 2]
+    timings = []
+    with closing(Workers(None, None, 600)) as workers:
+        for size in sorted(sizes):
+            fit = keras_fit(central_network(rows, size))
+            fit(1)
+            for _ in range(3):
+                now = np.mean([s for _, s in workers.run(rows, [central_epoch] * workers.count)])
+                timings.append((size, seconds(fit, 2) / 2, now))
+    table = pd.DataFrame(timings, columns=["batch", "keras", "worker"])
+    table = table.assign(scaled=table.keras * then / table.worker).groupby("batch").median()
+    print(table.round(3), f"a worker's epoch in the study: {then:.3f} s", sep="\n")
+    for column in ("keras", "scaled"):
+        total = runs.epochs @ np.interp(runs.batch_size, table.index, table[column])
+        print(f"{runs.epochs.sum():,} epochs as a Keras loop, {column}: {total:,.0f} s")
 
 
 def start_from_known_runs(keys):

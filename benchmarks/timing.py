@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from functools import cache
 
 import psutil
 
@@ -13,6 +14,7 @@ from rsmtune.models.families import Family
 from rsmtune.models.protocol import Training
 
 
+@cache
 def french_rows(count, *, published=True):
     """Rows of freMTPL2freq. The published network takes Area as a number; a study embeds it."""
     policies = rt.load("freMTPL2freq", cleaned=True).sample(count, random_state=0)
@@ -20,6 +22,23 @@ def french_rows(count, *, published=True):
         policies["Area"] = policies["Area"].cat.codes
     portfolio, _ = assemble(policies, Roles("ClaimNb", "Exposure", ignore=["IDpol"]))
     return Training.prepare(portfolio, Family.named("poisson", has_exposure=True))
+
+
+@cache
+def central_network(rows, batch_size):
+    """A trainer of the RSM paper's (20, 15, 10) network, already compiled."""
+    from rsmtune.models.cann.learner import CANNLearner
+    from rsmtune.models.cann.trainer import Trainer
+
+    settings = CANNLearner().complete({"epochs": 1, "batch_size": int(batch_size)})
+    trainer = Trainer(french_rows(rows, published=False), settings, 0)
+    trainer.train([1])
+    return trainer
+
+
+def central_epoch(rows):
+    """The seconds of one of its epochs."""
+    return seconds(central_network(rows, 10_000).train, [20]) / 20
 
 
 def keras_fit(trainer, *, jit_compile=False):

@@ -57,6 +57,8 @@ def _opening(result: Mapping[str, Any]) -> dict[str, Any]:
     gains = {name: summaries.interval(*gain) for name, *gain in result["comparisons"].to_numpy()}
     rows = [(NAMES.get(name, name), loss, gains.get(name)) for name, loss in result["test"].items()]
     lines = summaries.pricing_lines(result) if rows else []
+    if result["ensemble"] is not None:
+        lines.insert(0, summaries.members_line(result))
     if "confirmation" in gains:
         lines.append(f"Gain over the default on fresh seeds: {gains['confirmation']}.")
     test = pd.DataFrame(rows, columns=["", "test deviance", "the model's gain (95% interval)"])

@@ -50,6 +50,12 @@ def headlines(result: Mapping[str, Any]) -> list[str]:
     return lines
 
 
+def members_line(result: Mapping[str, Any]) -> str:
+    """What the final model of `auto` is made of."""
+    members = (f"{row.weight:.2f} {row.model}" for row in result["ensemble"].itertuples())
+    return f"Final model: {' + '.join(members)}."
+
+
 def pricing_lines(result: Mapping[str, Any]) -> list[str]:
     """Totals, audits, and what the constraints and the rating tables cost."""
     review, gains = result["review"], result["comparisons"].set_index("against")
@@ -98,8 +104,7 @@ def describe_result(result: Mapping[str, Any]) -> str:
     else:
         lines[-1] += f". Leaderboard, by validation {result['study']['objective']}:"
         lines += [f"  {r.model:<9} {r.score:.6g}" for r in result["leaderboard"].itertuples()]
-        members = (f"{r.weight:.2f} {r.model}" for r in result["ensemble"].itertuples())
-        lines.append(f"Final model: {' + '.join(members)}.")
+        lines.append(members_line(result))
     if test:
         lines.append(
             f"Test rows, {result['study']['family']['name']} deviance, "
