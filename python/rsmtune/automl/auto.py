@@ -146,7 +146,7 @@ def auto(
         # The comparators come first: whatever happens later, there is a good model to keep.
         first = next(iter(chosen))
         default, linear = {"model": first} | chosen[first].default, experiment.linear()
-        pool.deadline = Clock.share(0.4, clock.fits_end)
+        pool.deadline = clock.default_end()
         standby: dict[str, tuple[Settings, Fitted | Failure]] = {
             "default": (default, experiment.fitted(default)),
             "glm": ({"model": "gam"}, linear),

@@ -118,7 +118,12 @@ def finish(
     experiment, clock, workers = runner.experiment, runner.clock, runner.experiment.workers
     team = ensemble if ensemble and single and ensemble.loss < single.loss else single
     notes = [*notes, *failure_notes(runner.runs)]
-    if ensemble and team is single:
+    default, standing = standby["default"]
+    validated = {run.trial.settings["model"] for run in runner.leaders()}
+    if isinstance(standing, Fitted) and default["model"] not in validated:
+        # Nothing shows that the models which did finish are better than the default.
+        team = None
+    elif ensemble and team is single:
         notes.append(f"The {kind} ensemble did not validate better than the best single model.")
     if len(runner.runs) < runner.used and len(runner.runs) < runner.budget:
         notes.append(f"The time limit cut the search short, at {len(runner.runs)} runs.")
@@ -151,7 +156,7 @@ def finish(
     tolerance = TOLERANCE * learning.family.deviance(learning.response, fitted.learning)
     result = Result(
         best=describe(best),
-        default=standby["default"][0],
+        default=default,
         verdict="inconclusive",
         comparisons=gain_table({}),
         noise=None,

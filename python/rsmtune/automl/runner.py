@@ -66,6 +66,11 @@ class Clock:
         review = min(0.35 * self.limit, 6 + 0.02 * self.limit + 1e-5 * rows)
         self.fits_end = inf if limit is None else self.end - review
 
+    def default_end(self) -> float:
+        """When the default's final fit is given up. Under a short limit it outranks the search."""
+        soon = min(time.monotonic() + 60, self.share(0.9, self.fits_end))
+        return max(soon, self.share(0.4, self.fits_end))
+
     def search_end(self, final_seconds: float) -> float:
         """When the search must stop, if a round of final fits takes this long."""
         return self.fits_end - min(3 + self.rounds * final_seconds, 0.35 * self.limit)
