@@ -59,7 +59,7 @@ def freeze_a_worker():
 if name == "cleaned":
     command(*CLEANED, "--time-limit", 1800)
 elif name == "limit":
-    threading.Timer(20, freeze_a_worker).start()
+    threading.Timer(28, freeze_a_worker).start()
     command(*CLEANED, "--time-limit", 60)
 elif name == "slides":
     test = pd.read_parquet(folder / "freMTPL2freq-raw.parquet").test

@@ -48,6 +48,11 @@ score <- function(object, rows) catboost::catboost.predict(object, catboost::cat
 set_pred("cat_tree", "regression", "catboost", "numeric", list(
   pre = NULL, post = NULL, func = c(fun = "score"), args = list(object = quote(object$fit), rows = quote(new_data))
 ))
+registerS3method("update", "cat_tree", function(object, parameters = NULL, ...) {
+  values <- c(as.list(parameters), list(...))
+  object$args[names(values)] <- lapply(values, rlang::new_quosure, env = emptyenv())
+  object
+})
 tidy_grid <- function(split, folds) {
   tuned <- rlang::quos(iterations = tune(), depth = tune(), l2_leaf_reg = tune())
   spec <- new_model_spec("cat_tree", as.list(tuned), NULL, "regression", method = NULL, engine = "catboost")

@@ -24,7 +24,7 @@ cat(system.time(glm(ClaimNb ~ . - Exposure + offset(log(Exposure)), poisson, d))
 if name == "rows":
     for times in (1, 10):
         pd.concat([policies] * times).to_parquet(data := folder / f"times-{times}.parquet")
-        flags = "--target ClaimNb --exposure Exposure --budget 12 --param epochs=10 --param seeds=2"
+        flags = "--target ClaimNb --exposure Exposure --budget 12 --param epochs=10"
         took, sizes = watched("tune", data, *flags.split(), "--out", folder / f"times-{times}")
         print(
             f"{times * len(policies):,} rows: {took:.0f} s, at most {max(sizes):.1f} GiB",
@@ -42,7 +42,6 @@ elif name == "glm":
     }
     for tool, fit in fits.items():
         print(f"{tool}: {np.median([seconds(fit) for _ in range(3)]):.2f} s")
-    print(f"largest difference: {np.abs(ours.predict(x) / glum.predict(x) - 1).max():.1g}")
     policies.to_csv(folder / "glm.csv", index=False)
     print(
         "R:", subprocess.check_output(["Rscript", "-e", R_GLM, folder / "glm.csv"], text=True), "s"

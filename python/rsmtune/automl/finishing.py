@@ -35,7 +35,7 @@ def _fit_team(
     settings = [run.trial.settings for run in team.runs]
     seeds = [searcher.models[each["model"]].seeds for each in settings]
     wanted = [(i, seed) for seed in range(max(seeds)) for i in range(len(seeds)) if seed < seeds[i]]
-    fits = experiment.members([(settings[i], seed) for i, seed in wanted])
+    fits = list(experiment.members([(settings[i], seed) for i, seed in wanted]))
     done = [(i, fit) for (i, _), fit in zip(wanted, fits, strict=True) if isinstance(fit, Member)]
     if not done:
         return next(fit for fit in fits if isinstance(fit, Failure)), team
@@ -133,7 +133,7 @@ def finish(
     if isinstance(fitted, Failure) or kept is None:
         name, (settings, standing) = next(i for i in standby.items() if isinstance(i[1][1], Fitted))
         notes.append(
-            f"No searched model had its final fit, so the {name} model is kept. "
+            f"The search gave no model to put in its place, so the {name} model is kept. "
             f"{getattr(fitted, 'message', '')}"
         )
         fitted, kept = standing, Team.of(Run(Trial(0, settings, name), Outcome((np.inf,))))

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -188,7 +189,7 @@ class Experiment:
             cost=self.learner.cost(self.learner.complete(self.params | trial.settings), length),
         )
 
-    def members(self, wanted: Sequence[tuple[Settings, int]]) -> list[Member | Failure]:
+    def members(self, wanted: Sequence[tuple[Settings, int]]) -> Iterator[Member | Failure]:
         """Each (setting, seed number) fitted to all learning rows, on seeds that no run used."""
         jobs = [
             partial(
@@ -199,8 +200,11 @@ class Experiment:
             )
             for settings, number in wanted
         ]
-        done = dict(self.workers.run(self._finals, jobs))
-        return [done[job] for job in range(len(jobs))]
+        finishing, early = self.workers.run(self._finals, jobs), dict[int, Any]()
+        for job in range(len(jobs)):
+            while job not in early:
+                early.update([next(finishing)])
+            yield early.pop(job)
 
     def joined(
         self, members: Sequence[Member], weights: Sequence[float] = (), *, on_base: bool = True
@@ -211,8 +215,8 @@ class Experiment:
             rows = replace(
                 rows, training=replace(rows.training, start=None), base=None, tariff=None
             )
-        training, scorers = rows.training, [member.scorer for member in members]
-        shares = list(weights) or [1 / len(members)] * len(members)
+        training, scorers = rows.training, [each for member in members for each in member.scorers]
+        shares = list(weights) or [1 / len(scorers)] * len(members)
         learning, test = np.zeros(len(training.x)), np.zeros(len(rows.x))
         for share, member in zip(shares, members, strict=True):
             learning += share * member.learning
@@ -246,16 +250,18 @@ class Experiment:
         """Several settings' final models, fitted side by side."""
         count = self.learner.final_members(self.params)
         members = self.members([(each, number) for each in candidates for number in range(count)])
-        models: list[Fitted | Failure] = []
-        for start in range(0, len(members), count):
-            own = members[start : start + count]
-            failure = next((each for each in own if isinstance(each, Failure)), None)
-            models.append(
-                failure or self.joined([each for each in own if isinstance(each, Member)])
-            )
-        return models
+        # Scores are summed as they come, since a large table's would fill the memory.
+        sums = [reduce(_added, islice(members, count)) for _ in candidates]
+        return [each if isinstance(each, Failure) else self.joined([each]) for each in sums]
 
     def linear(self) -> Fitted:
         """The GLM that the model is compared with."""
         scorer = self.final.base or fit_glm(self.final.training, self.glm)
         return self.joined([Member.of(scorer, self.final)], on_base=False)
+
+
+def _added(first: Member | Failure, second: Member | Failure) -> Member | Failure:
+    if isinstance(first, Failure) or isinstance(second, Failure):
+        return first if isinstance(first, Failure) else second
+    scorers = first.scorers + second.scorers
+    return Member(scorers, first.learning + second.learning, first.test + second.test)

@@ -62,9 +62,9 @@ class Scored:
 
 @dataclass(frozen=True)
 class Member:
-    """A part of a final model, with its own scores on a fold's training and scoring rows."""
+    """Parts of a final model, with their summed scores on a fold's training and scoring rows."""
 
-    scorer: Scorer
+    scorers: list[Scorer]
     learning: Floats
     test: Floats
 
@@ -76,7 +76,7 @@ class Member:
         if not np.isfinite(learning).all():
             raise DivergedError("Predictions are not finite.")
         return cls(
-            scorer, learning, Model(training.family, training.schema, (scorer,)).score(rows.x)
+            [scorer], learning, Model(training.family, training.schema, (scorer,)).score(rows.x)
         )
 
 
