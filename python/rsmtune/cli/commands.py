@@ -1,5 +1,6 @@
 """The commands."""
 
+import io
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -37,6 +38,9 @@ CsvOut = Annotated[Path, Option(help="The CSV file to write.")]
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot show must not cost the summary.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)

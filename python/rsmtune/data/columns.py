@@ -3,6 +3,7 @@
 import difflib
 import re
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -20,12 +21,16 @@ _ISO: dict[str, Any] = {"utc": True, "format": "ISO8601"}
 _TRUE, _FALSE = ("true", "1", "yes", "t", "y"), ("false", "0", "no", "f", "n")
 
 
+def _folded(name: str) -> str:
+    return normalize("NFKC", name).casefold()
+
+
 def find_column(table: pd.DataFrame, name: str, role: str) -> str:
     """The table's spelling of `name`; letter case matters only where it tells two apart."""
     names = [str(column) for column in table.columns]
     if name in names:
         return name
-    alike = [column for column in names if column.casefold() == name.casefold()]
+    alike = [column for column in names if _folded(column) == _folded(name)]
     if len(alike) == 1:
         return alike[0]
     close = difflib.get_close_matches(name, names, n=1)
@@ -104,7 +109,7 @@ def as_numbers(column: pd.Series) -> Floats:
 
 def label(value: object) -> str:
     """A level's name, the same whether it was read as 7, 7.0 or "7", as True or "TRUE"."""
-    text = str(value).strip()
+    text = normalize("NFKC", str(value)).strip()
     if text.lower() in ("true", "false"):
         return text.lower()
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text) or MISSING_LEVEL

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from rsmtune.data.cells import CODE
@@ -44,12 +45,24 @@ def read_features(table: pd.DataFrame, categorical: Sequence[str]) -> pd.DataFra
         if name not in categorical and (numeric or is_date(column) or column.isna().all()):
             features[name] = as_numbers(column)
             continue
-        features[name] = labels = as_labels(column)
+        features[name] = labels = _in_one_case(as_labels(column))
         if (levels := len(labels.categories)) > MAX_LEVELS:
             raise InputError(f"Column {name!r} has {levels:,} levels; the limit is {MAX_LEVELS:,}.")
         if name not in categorical and kind != "categorical":
             _refuse_spoilt_numbers(column, labels)
     return pd.DataFrame(features, index=pd.RangeIndex(len(table)))
+
+
+def _in_one_case(labels: pd.Categorical) -> pd.Categorical:
+    """Give a word its commonest spelling. Codes, in which case may matter, stay as they are."""
+    counts = pd.Series(labels).value_counts()
+    usual: dict[str, str] = {}
+    for level in counts.index:
+        if len(level) > 2 and re.sub("[ -]", "", level).isalpha():
+            usual.setdefault(level.casefold(), level)
+    names = np.array([usual.get(level.casefold(), level) for level in labels.categories], object)
+    levels, recode = np.unique(names, return_inverse=True)
+    return pd.Categorical.from_codes(recode[labels.codes], pd.Index(levels, dtype=object))
 
 
 def _refuse_spoilt_numbers(column: pd.Series, labels: pd.Categorical) -> None:

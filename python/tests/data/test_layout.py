@@ -166,3 +166,9 @@ def test_local_dates_are_the_same_days(policies, form):
 def test_dates_that_hide_their_order_are_refused(policies):
     with pytest.raises(rt.InputError, match="day or the month first"):
         layout(policies.assign(start=["01/02/2020", "01/03/2020"] * 3000))
+
+
+def test_spellings_of_a_word_are_one_level_but_codes_keep_their_case(policies):
+    words = ["Île", "Île", "ÎLE", "I\u0302le", "a", "A"] * 1000
+    levels = layout(policies.assign(area=words)).portfolio.features.area.value_counts()
+    assert levels.to_dict() == {"Île": 4000, "A": 1000, "a": 1000}
