@@ -1,6 +1,6 @@
 """`auto` on the public benchmarks, beside the GLM and the untuned LightGBM.
 
-    python benchmarks/auto.py FOLDER cleaned|slides|australia|wisconsin|limit
+    python benchmarks/auto.py FOLDER cleaned|slides|occurrence|frequency|amount|wisconsin|limit
 
 FOLDER holds the files of data-scripts/prepare.py. `limit` times a short time limit, with one
 worker frozen part-way.
@@ -21,6 +21,11 @@ from timing import watched
 folder, name = Path(sys.argv[1]), sys.argv[2]
 FRENCH = ["--target", "ClaimNb", "--test-column", "test", "--seed", 1]
 CLEANED = [folder / "freMTPL2freq-cleaned.parquet", *FRENCH, "--exposure", "Exposure"]
+AUSTRALIAN = {
+    "occurrence": {"target": "ClaimOcc", "family": "binomial"},
+    "frequency": {"target": "ClaimNb"},
+    "amount": {"target": "ClaimAmount", "count": "ClaimNb"},
+}
 
 
 def show(result):
@@ -65,11 +70,8 @@ elif name == "slides":
     test = pd.read_parquet(folder / "freMTPL2freq-raw.parquet").test
     rt.load("freMTPL2freq", edition="2017").assign(test=test).to_parquet(folder / "slides.parquet")
     command(folder / "slides.parquet", *FRENCH, "--time-limit", 600)
-elif name == "australia":
-    policies = rt.load("ausprivauto0405")
-    study(policies, "ClaimOcc", exposure="Exposure", family="binomial")
-    study(policies, "ClaimNb", exposure="Exposure")
-    study(policies, "ClaimAmount", exposure="Exposure", count="ClaimNb")
+elif name in AUSTRALIAN:
+    study(rt.load("ausprivauto0405"), exposure="Exposure", **AUSTRALIAN[name])
 elif name == "wisconsin":
     fund = rt.load("LGPIF")
     known = fund.filter(regex="^Type|^(Coverage|lnDeduct|NoClaimCredit)BC$|^(Year|PolicyNum)$")

@@ -139,8 +139,9 @@ class LightGBMLearner(Boosting):
             weight = fitting.weight
             return weight * family.slope(fitting.label, eta), weight * family.information(eta)
 
-        def cloglog_loss(eta: Floats, rows: Any) -> tuple[str, float, bool]:
-            return "loss", float(rows.get_weight() @ family.loss(rows.get_label(), eta)), False
+        def cloglog_loss(eta: Floats, _: Any) -> tuple[str, float, bool]:
+            assert stopping is not None
+            return "loss", float(stopping.weight @ family.loss(stopping.label, eta)), False
 
         custom = family.link == "cloglog"
         params = {

@@ -163,6 +163,14 @@ def test_shared_fits_equal_separate_ones(name, stops):
 
 
 @TREES
+@pytest.mark.parametrize("family", ["poisson", "tweedie", "gaussian", "binomial"])
+def test_early_stopping_finds_the_truth_in_each_family(name, family):
+    table, truth = book(family)
+    model = fit(name, table, {"early_stopping": True, "patience": 5}, family=family)
+    assert np.abs(model.predict(table) - truth).mean() < 0.12 * truth.mean()
+
+
+@TREES
 def test_two_trees_already_give_the_total(name):
     table, _ = book()
     model = fit(name, table, {find_learner(name).length: 2})
