@@ -22,7 +22,12 @@ SETTINGS = {
     "cann": {"epochs": 4, "batch_size": 256, "hidden": [6], "bins": 8},
     "catboost": {"iterations": 60, "learning_rate": 0.15, "depth": 3},
     "lightgbm": {"num_iterations": 60, "learning_rate": 0.15, "num_leaves": 4},
-    "forest": {"trees": 30, "min_data_in_leaf": 180, "feature_fraction_bynode": 1},
+    "forest": {
+        "trees": 30,
+        "min_data_in_leaf": 100,
+        "feature_fraction_bynode": 1,
+        "bagging_fraction": 0.3,
+    },
     "sklearn": {"max_iter": 40, "max_depth": 2},
 }
 MODELS = pytest.mark.parametrize("name", SETTINGS)
