@@ -43,6 +43,7 @@ def _plain_errors() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
             yield
     except (RsmtuneError, OSError) as error:

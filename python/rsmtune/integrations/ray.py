@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rsmtune.errors import InputError, SetupError
+from rsmtune.errors import SetupError
 from rsmtune.study.objective import Study
 from rsmtune.study.result import Result
 
@@ -23,7 +23,7 @@ class RSMSearcher(Searcher):
     space, budget, seed
         As in `minimize`.
     metric, mode
-        The reported value, and ``"min"`` or ``"max"``; or give them to the tuner.
+        The reported value, and ``"min"`` or ``"max"``.
     batch_size
         The trials that can run at once, after the screening.
     """
@@ -31,8 +31,8 @@ class RSMSearcher(Searcher):
     def __init__(
         self,
         space: Mapping[str, Any],
-        metric: str | None = None,
-        mode: str | None = None,
+        metric: str,
+        mode: str = "min",
         *,
         budget: int = 40,
         seed: int = 0,
@@ -60,17 +60,8 @@ class RSMSearcher(Searcher):
             self._live.tell(known, [self._told[trial.number] for trial in known])
         return self._live
 
-    def set_search_properties(
-        self, metric: str | None, mode: str | None, *_: Any, **__: Any
-    ) -> bool:
-        self._metric: str | None = metric or self.metric
-        self._mode: str | None = mode or self.mode
-        return True
-
     def suggest(self, trial_id: str) -> Any:
         """A setting; None while a whole batch is out; or the end of the search."""
-        if not (self.metric and self.mode):
-            raise InputError("RSMSearcher needs a `metric` and a `mode`.")
         waiting = self.study.ask()
         free = [trial for trial in waiting if trial.number not in self._out.values()]
         if not free:

@@ -98,6 +98,7 @@ class Chart:
             if tall:
                 axes.set_yticks(*ticks)
                 axes.invert_yaxis()
+                axes.locator_params(axis="x", nbins=4)
             elif sum(map(len, ticks[1])) > 45:
                 axes.set_xticks(*ticks, rotation=45, ha="right")
             else:
@@ -122,7 +123,13 @@ class Chart:
                     spans["x"], spans["low"], spans["high"], lw=0.8, **style
                 )
         for row in data[data["label"] != ""].itertuples():
-            axes.annotate(_short(row.label, 30) + " ", (row.x, row.y), ha="right", fontsize=7)
+            axes.annotate(
+                _short(row.label, 30),
+                (row.x, row.y),
+                (-4, 2),
+                textcoords="offset points",
+                ha="right",
+            )
         if 1 < data["series"].nunique() <= len(_COLOURS):
             axes.legend(fontsize=7)
 

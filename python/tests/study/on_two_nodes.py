@@ -52,10 +52,8 @@ def main():
             workers.timeout = 1
             assert next(workers.run(0, [lambda _: time.sleep(600)]))[1].status == "timeout"
 
-            searcher = rt.RSMSearcher({"x": rt.Real(-1, 1)}, budget=10)
-            config = tune.TuneConfig(
-                metric="gain", mode="max", search_alg=searcher, num_samples=-1, reuse_actors=True
-            )
+            searcher = rt.RSMSearcher({"x": rt.Real(-1, 1)}, "gain", "max", budget=10)
+            config = tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True)
             run = tune.RunConfig(storage_path=folder, verbose=0)
             grid = tune.Tuner(
                 lambda s: {"gain": -((s["x"] - 0.5) ** 2)}, tune_config=config, run_config=run
