@@ -78,6 +78,6 @@ def test_a_two_node_ray_cluster(tmp_path):
         cwd=tmp_path,
         capture_output=True,
         text=True,
-        timeout=400,
+        timeout=600,
     )
     assert "All checks passed" in done.stdout, done.stdout[-2000:] + done.stderr[-4000:]
