@@ -25,6 +25,7 @@ if name == "rows":
     for times in (1, 10):
         pd.concat([policies] * times).to_parquet(data := folder / f"times-{times}.parquet")
         flags = "--target ClaimNb --exposure Exposure --budget 12 --param epochs=10"
+        flags += " --param seeds=2"
         took, sizes = watched("tune", data, *flags.split(), "--out", folder / f"times-{times}")
         print(
             f"{times * len(policies):,} rows: {took:.0f} s, at most {max(sizes):.1f} GiB",
