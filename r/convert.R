@@ -42,6 +42,7 @@ column_to_python <- function(x, name = "value") {
   if (is.list(x) && !inherits(x, "POSIXlt") || NCOL(x) > 1) {
     refuse(sprintf("Column '%s' holds a list or a matrix; make it a plain vector.", name), call = NULL)
   }
+  x <- without_classes(x)
   classes <- c(factor = "factor", date = "Date", time = "POSIXt", double = "integer64")
   kind <- c(names(classes)[inherits(x, classes, which = TRUE) > 0], typeof(x))[[1]]
   zone <- attr(x, "tzone")[1]
@@ -54,6 +55,25 @@ column_to_python <- function(x, name = "value") {
     ordered = is.ordered(x),
     zone = if (is.null(zone) || !nzchar(zone)) "UTC" else zone
   )
+}
+
+# Labelled codes become factors, durations days, and case weights plain numbers.
+without_classes <- function(x) {
+  if (inherits(x, "difftime")) {
+    return(as.double(x, units = "days"))
+  }
+  # Without its package, R takes the bits of a 64-bit integer for those of a double.
+  if (inherits(x, "integer64")) rlang::check_installed("bit64", "to read a column of 64-bit integers.")
+  if (!inherits(x, c("hardhat_case_weights", "haven_labelled", "labelled")) || is.factor(x)) {
+    return(x)
+  }
+  values <- as.vector(unclass(x))
+  limits <- attr(x, "na_range")
+  values[values %in% attr(x, "na_values")] <- NA
+  if (!is.null(limits)) values[which(values >= limits[[1]] & values <= limits[[2]])] <- NA
+  # A quantity may have a label or two as well, such as 99 for "unknown".
+  distinct <- unique(values[!is.na(values)])
+  if (isTRUE(mean(distinct %in% attr(x, "labels")) > 0.5)) factor(values) else values
 }
 
 # An R function for Python to call on the main thread. Errors and interrupts return as values.
@@ -94,7 +114,8 @@ column_from_python <- function(x) {
     character = levels[values],
     factor = factor(levels[values], levels, ordered = x$ordered),
     date = .Date(values),
-    time = .POSIXct(values, x$zone)
+    time = .POSIXct(values, x$zone),
+    duration = .difftime(values, "days")
   )
 }
 

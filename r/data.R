@@ -13,6 +13,7 @@
 #' @param encoding Of a text file that is neither Unicode nor Windows-1252.
 #' @param sheet The worksheet, where several hold tables.
 #' @param decimal `"."` or `","`, where the numbers leave it open.
+#' @param categorical Columns of codes, which stay text even where they look like numbers.
 #' @param rows The number of policies.
 #' @param seed Decides the simulation.
 #' @return A tibble.
@@ -38,7 +39,7 @@ rt_load <- function(name, cleaned = FALSE, edition = NULL) {
 
 #' @rdname rt_load
 #' @export
-rt_read_table <- function(path, encoding = NULL, decimal = NULL, sheet = NULL) {
+rt_read_table <- function(path, encoding = NULL, decimal = NULL, sheet = NULL, categorical = NULL) {
   path <- normalizePath(path, mustWork = FALSE)
   core("read_table", given_arguments())
 }

@@ -21,7 +21,9 @@
 #' @param object A model from `CANN()` or `GLM()`; for `predict()`, a fitted one.
 #' @param x,new_data Data frames of features.
 #' @param y,exposure,sample_weight,offset,baseline Vectors with a value a row. A CANN starts from
-#'   `baseline`, in annual rates, where that is given.
+#'   `baseline`, in annual rates, where that is given. In `CANN()` and `GLM()`, `exposure` and `offset`
+#'   are instead the names of columns of `x` that hold them. A column of hardhat's case weights in `x`
+#'   is the `sample_weight`.
 #' @param ... Not used.
 #' @return An `rsmtune_model`. `predict()` returns a tibble with `.pred`, the expected target over
 #'   `exposure` or, without it, over one unit. A fitted GLM has `coef()`.
@@ -36,14 +38,14 @@ CANN <- function(hidden = c(20, 15, 10), epochs = 100, batch_size = 10000, optim
                  learning_rate = NULL, activation = "tanh", embedding = 2, bins = 0,
                  weight_decay = 0, averaging = 0, early_stopping = FALSE, patience = 8, seeds = 1,
                  random_state = 0, glm = "auto", family = "poisson", tweedie_power = 1.5,
-                 categorical = NULL) {
+                 categorical = NULL, exposure = NULL, offset = NULL) {
   new_model("CANN", given_arguments())
 }
 
 #' @rdname CANN
 #' @export
 GLM <- function(formula = "auto", family = "poisson", tweedie_power = 1.5, penalty = NULL,
-                smoothing = 5, knots = 8, categorical = NULL) {
+                smoothing = 5, knots = 8, categorical = NULL, exposure = NULL, offset = NULL) {
   new_model("GLM", given_arguments())
 }
 
@@ -57,7 +59,7 @@ stored <- function(x) {
   if (inherits(x, "rsmtune_model")) {
     tagged("estimator", kind = x$kind, arguments = to_python(named(x$arguments)), bytes = x$bytes)
   } else {
-    tagged("result", bytes = x$bytes)
+    tagged("result", bytes = x$bytes, trusted = as.list(x$trusted))
   }
 }
 
@@ -68,10 +70,14 @@ as_columns <- function(...) lapply(Filter(Negate(is.null), list(...)), column_to
 fit.rsmtune_model <- function(object, x, y, exposure = NULL, sample_weight = NULL, offset = NULL,
                               baseline = NULL, ...) {
   rlang::check_dots_empty()
+  x <- as.data.frame(x)
+  weights <- case_weight_columns(x)
+  if (length(weights) + (!is.null(sample_weight)) > 1) refuse("The case weights are given twice.")
+  if (length(weights)) sample_weight <- x[[weights]]
   vectors <- as_columns(
     y = y, exposure = exposure, sample_weight = sample_weight, offset = offset, baseline = baseline
   )
-  fitted <- core("fit", c(list(estimator = stored(object), X = as.data.frame(x)), vectors))
+  fitted <- core("fit", c(list(estimator = stored(object), X = x[setdiff(names(x), weights)]), vectors))
   object$bytes <- fitted$bytes
   object$coefficients <- unlist(fitted$coefficients)
   object

@@ -5,10 +5,12 @@ table_arguments <- function(arguments, call = rlang::caller_env()) {
   if (rlang::is_formula(arguments$table) || inherits(arguments$table, "recipe")) {
     arguments[c("table", "target")] <- arguments[c("target", "table")]
   }
+  arguments$table <- as_r_table(arguments$table)
   arguments <- use_resamples(arguments, call)
   if (!is.data.frame(arguments$table)) {
     refuse("`table` must be a data frame or an rsample split.", call = call)
   }
+  arguments <- use_case_weights(arguments, call)
   replay <- new.env(parent = emptyenv())
   if (rlang::is_formula(arguments$target)) {
     arguments <- use_formula(arguments, replay, call)
@@ -18,6 +20,21 @@ table_arguments <- function(arguments, call = rlang::caller_env()) {
   if (rlang::is_formula(arguments$glm)) arguments$glm <- deparse1(arguments$glm)
   if (!is.null(arguments$out)) arguments$out <- normalizePath(arguments$out, mustWork = FALSE)
   list(arguments = arguments, replay = replay)
+}
+
+as_r_table <- function(x) if (inherits(x, c("ArrowTabular", "polars_data_frame"))) as.data.frame(x) else x
+
+case_weight_columns <- function(table) names(table)[vapply(table, inherits, NA, "hardhat_case_weights")]
+
+# A column of hardhat's case weights is the `weight`, as it is in tidymodels.
+use_case_weights <- function(arguments, call) {
+  columns <- setdiff(case_weight_columns(arguments$table), c(role_columns(arguments), arguments$ignore))
+  if (length(columns) + length(arguments$weight) > 1) {
+    text <- "Column '%s' holds case weights, and so does another. Name one as `weight`, and `ignore` the other."
+    refuse(sprintf(text, columns[[1]]), call = call)
+  }
+  if (length(columns)) arguments$weight <- columns
+  arguments
 }
 
 use_resamples <- function(arguments, call) {
@@ -103,30 +120,39 @@ use_recipe <- function(arguments, replay, call) {
   arguments$target <- target
   replay$roles <- c(roles, target)
   prepared <- list()
-  arguments$fold_features <- function(train, other) {
+  features <- function(train, other) {
     key <- rlang::hash(train)
-    if (is.null(prepared[[key]])) {
-      fitted <- recipes::prep(recipe, table[train + 1, , drop = FALSE], fresh = TRUE)
-      baked <- recipes::bake(fitted, NULL)[[target]]
-      if (!isTRUE(all.equal(baked, table[[target]][train + 1], check.attributes = FALSE))) {
-        stop("the recipe must leave the outcome and the rows as they are")
-      }
-      # A recipe keeps its training rows, which a result must not.
-      fitted$template <- fitted$template[0, ]
-      prepared[[key]] <<- fitted
-    }
-    # The final model, on all learning rows, is the one with the most.
-    if (length(train) >= max(replay$rows, 0)) {
-      replay$rows <- length(train)
-      replay$recipe <- prepared[[key]]
-    }
+    if (is.null(prepared[[key]])) prepared[[key]] <<- prepare_recipe(recipe, table[train + 1, , drop = FALSE], target)
+    # The core's last call is on the rows that the result's model was fitted to.
+    replay$recipe <- prepared[[key]]
     lapply(list(train, other), function(rows) {
       bake_features(prepared[[key]], table[rows + 1, , drop = FALSE], roles)
     })
   }
+  uses <- function(name) recipe_uses(replay$recipe, table, name, roles)
+  arguments$fold_features <- tagged("recipe", features = to_python(features), uses = to_python(uses))
   # Only the recipe's output is fitted, so columns that it drops need not be usable.
   arguments$table <- table[vapply(table, is.atomic, NA)]
   arguments
+}
+
+prepare_recipe <- function(recipe, rows, target) {
+  # A random step must give the same recipe whenever the study is resumed or opened again.
+  fitted <- withr::with_seed(1, recipes::prep(recipe, rows, fresh = TRUE))
+  if (!isTRUE(all.equal(recipes::bake(fitted, NULL)[[target]], rows[[target]], check.attributes = FALSE))) {
+    stop("the recipe must leave the outcome and the rows as they are")
+  }
+  # A recipe keeps its training rows, which a result must not.
+  fitted$template <- fitted$template[0, ]
+  fitted
+}
+
+# Whether a recipe's features change when a column's values are put in another order.
+recipe_uses <- function(recipe, table, name, roles) {
+  rows <- table[utils::head(which(!duplicated(table[[name]])), 200), , drop = FALSE]
+  turned <- rows
+  turned[[name]] <- rev(rows[[name]])
+  !identical(bake_features(recipe, rows, roles), bake_features(recipe, turned, roles))
 }
 
 bake_features <- function(recipe, rows, roles) {
@@ -136,6 +162,7 @@ bake_features <- function(recipe, rows, roles) {
 
 # New rows as the model was trained on them.
 replayed <- function(replay, rows) {
+  rows <- as_r_table(rows)
   if (is.null(replay$recipe)) {
     return(with_offset(rows, replay$offset))
   }

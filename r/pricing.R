@@ -55,6 +55,7 @@ on_rows <- function(x, method, new_data, ..., prepared = FALSE, call = rlang::ca
 #'
 #' @param x A result.
 #' @param path A `.csv` or `.xlsx` file; for the report, an `.html` file.
+#' @param overwrite Replace a file that is no earlier tariff or report. Without it, that is refused.
 #' @inheritParams results
 #' @return `path`, invisibly; and a tibble with `.pred`.
 #' @examples
@@ -64,8 +65,8 @@ on_rows <- function(x, method, new_data, ..., prepared = FALSE, call = rlang::ca
 #' export_tariff(result, tempfile(fileext = ".xlsx"))
 #' save_report(result, tempfile(fileext = ".html"))
 #' @export
-export_tariff <- function(x, path) {
-  tariff_method(x, "export", list(path = normalizePath(path, mustWork = FALSE)))
+export_tariff <- function(x, path, overwrite = FALSE) {
+  tariff_method(x, "export", list(path = normalizePath(path, mustWork = FALSE), overwrite = overwrite))
   invisible(path)
 }
 
@@ -78,8 +79,8 @@ predict_tariff <- function(x, new_data, rate = FALSE) {
 
 #' @rdname export_tariff
 #' @export
-save_report <- function(x, path) {
-  core_method(stored(x), "save_report", list(path = normalizePath(path, mustWork = FALSE)))
+save_report <- function(x, path, overwrite = FALSE) {
+  core_method(stored(x), "save_report", list(path = normalizePath(path, mustWork = FALSE), overwrite = overwrite))
   invisible(path)
 }
 

@@ -119,7 +119,8 @@ collect_metrics.rsmtune_factorial <- function(x, ..., summarize = TRUE) {
 #'
 #' @param x A result.
 #' @param folder A folder that is new, or already this study's.
-#' @param trusted For a scikit-learn model, the names of any types from outside scikit-learn.
+#' @param trusted For a scikit-learn model, the full names of any further types or functions that it
+#'   may hold. An error lists those that are needed.
 #' @return `folder`, invisibly; and a result.
 #' @examples
 #' result <- minimize(function(s) s$x^2, list(x = Real(-1, 2)), budget = 8)
@@ -134,5 +135,8 @@ save_result <- function(x, folder) {
 #' @export
 load_result <- function(folder, trusted = NULL) {
   folder <- normalizePath(folder, mustWork = FALSE)
-  new_result(core("load_result", list(folder = folder, trusted = as.list(trusted))))
+  result <- new_result(core("load_result", list(folder = folder, trusted = as.list(trusted))))
+  # Each later use unpacks the model again.
+  result$trusted <- trusted
+  result
 }

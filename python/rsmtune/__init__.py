@@ -10,9 +10,9 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "automl.auto": ["auto"],
-    "data.datasets": ["load"],
+    "io.datasets": ["load"],
     "data.simulate": ["simulate_portfolio"],
-    "data.tables": ["read_table"],
+    "io.tables": ["read_table"],
     "doe.effects": ["effect_intervals"],
     "doe.factors": ["Choice", "Integer", "Real"],
     "doe.optimal": ["compare_out_of_range", "d_criterion"],

@@ -11,6 +11,7 @@ import warnings
 import zipfile
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,14 @@ import numpy as np
 import pandas as pd
 
 import rsmtune
+from rsmtune.data.columns import as_numbers
 from rsmtune.doe.factors import describe_factor
 from rsmtune.doe.surface import FTest, Surface
 from rsmtune.errors import RsmtuneError
 from rsmtune.models.fitted import Model
 from rsmtune.pricing.monitoring import Evaluation
 from rsmtune.pricing.tariff import Tariff
+from rsmtune.study.layout import Recipe
 from rsmtune.study.result import Findings
 from rsmtune.study.storage import surface_runs
 
@@ -41,7 +44,7 @@ def from_r(value: Any) -> Any:
         if value.get(TAG) == "column":
             return _column_from_r(value)
         if value.get(TAG) == "result":
-            return _unpack(value["bytes"], rsmtune.load_result)
+            return _unpack(value["bytes"], partial(rsmtune.load_result, trusted=value["trusted"]))
         if value.get(TAG) == "estimator":
             estimator = getattr(rsmtune, value["kind"])(**from_r(value["arguments"]))
             if value.get("bytes"):
@@ -51,6 +54,8 @@ def from_r(value: Any) -> Any:
             return rsmtune.fit_surface(**from_r(value["arguments"]))
         if value.get(TAG) == "function":
             return lambda *arguments: _returned(value["call"](to_r(arguments)))
+        if value.get(TAG) == "recipe":
+            return Recipe(from_r(value["features"]), from_r(value["uses"]))
         return {name: from_r(each) for name, each in value.items()}
     return [from_r(each) for each in value] if isinstance(value, list) else value
 
@@ -89,12 +94,12 @@ def _column_to_r(column: pd.Series) -> dict[str, Any]:
     extra: dict[str, Any] = {}
     if kind in ("datetime64", "datetime", "date"):
         moments = pd.to_datetime(column)
-        seconds = (pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(
-            seconds=1
-        )
+        seconds = pd.Series(as_numbers(moments) * 86_400).round(6)
         whole_days = moments.dt.tz is None and not (seconds % 86_400).any()
         kind, column = ("date", seconds / 86_400) if whole_days else ("time", seconds)
         extra = {"zone": str(moments.dt.tz or "UTC")}
+    elif column.dtype.kind == "m":
+        kind, column = "duration", pd.Series(as_numbers(column))
     elif kind == "boolean":
         kind = "logical"
     elif kind in ("integer", "floating", "mixed-integer-float", "empty"):

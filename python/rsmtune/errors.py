@@ -1,5 +1,9 @@
 """The errors that users meet. Each becomes a condition class of the same kind in R."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class RsmtuneError(Exception):
     """Base class of every error that rsmtune raises on purpose."""
@@ -18,4 +22,18 @@ class StudyError(RsmtuneError):
 
 
 class DivergedError(RsmtuneError):
-    """Training gave values that are not finite."""
+    """A fit did not converge, or ended far worse than one flat rate."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong in reading a stored file as damage to that file."""
+    try:
+        yield
+    except RsmtuneError:
+        raise
+    except Exception as error:  # Each library has errors of its own for a damaged file.
+        raise StudyError(
+            f"{path} is damaged or missing ({type(error).__name__}: {error}). Restore it from a "
+            "copy, or delete summary.json and repeat the study's command to fit the model again."
+        ) from error

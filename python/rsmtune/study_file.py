@@ -10,9 +10,9 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rsmtune.automl.auto import auto
-from rsmtune.data import datasets
-from rsmtune.data.tables import read_table
 from rsmtune.errors import InputError
+from rsmtune.io import datasets
+from rsmtune.io.tables import read_table
 from rsmtune.study.result import Result
 from rsmtune.study.tuning import tune
 
@@ -108,6 +108,7 @@ def read_tables(keys: dict[str, Any]) -> pd.DataFrame:
     options = {"cleaned": keys.pop("cleaned", False), "sheet": keys.pop("sheet", None)}
     if "claims" in keys:
         keys["claims"] = read_data(keys["claims"], **text)
+    options["categorical"] = keys.get("categorical") or ()
     return read_data(keys.pop("data"), **text, **options)
 
 

@@ -29,6 +29,7 @@ from rsmtune.study.folder import Journal, open_folder
 from rsmtune.study.layout import Folds, Layout
 from rsmtune.study.result import Result, finished_result
 from rsmtune.study.workers import Failure
+from rsmtune.termination import unwinding_on_termination
 
 DEFAULT_BUDGET = 60
 
@@ -131,7 +132,11 @@ def auto(
         "seed": seed,
     }
 
+    for candidate in chosen.values() if out is not None else ():
+        candidate.learner.check_storable()
+
     with (
+        unwinding_on_termination(),
         open_folder(out, identity) as folder,
         closing(pool),
         Display(shown=progress) as display,

@@ -172,4 +172,4 @@ def finish(
     needed = (time.monotonic() - began) / len(sample) * (DEPENDENCE_ROWS + IMPORTANCE_ROWS)
     effort = float(np.clip(0.3 * (clock.end - time.monotonic()) / needed, 0.001, 1))
     result = assessed(result, experiment, fitted, rivals, effort)
-    return refitted(result, whole, again) if refit else result
+    return refitted(result, whole, again, effort) if refit else result

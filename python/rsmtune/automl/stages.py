@@ -12,6 +12,8 @@ from rsmtune.data.columns import Floats
 from rsmtune.data.schema import Column, Schema
 from rsmtune.data.splits import k_folds
 from rsmtune.models.composites import Filled, Mapped, Step
+from rsmtune.models.libraries import import_library
+from rsmtune.models.lightgbm import REPEATABLE
 from rsmtune.models.protocol import Training
 from rsmtune.pricing.segments import commonest
 
@@ -43,10 +45,7 @@ def select(training: Training, method: str, seed: int) -> tuple[Step, Training]:
     residual, weight = training.working_residuals()
     schema = training.schema
     if method == "trees":
-        import lightgbm
-
-        from rsmtune.models.lightgbm import REPEATABLE
-
+        lightgbm = import_library("lightgbm")
         rows = lightgbm.Dataset(
             training.x, residual, weight=weight, categorical_feature=schema.categorical
         )

@@ -3,7 +3,7 @@
 import io
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
@@ -16,9 +16,11 @@ from rsmtune.cli.flags import (
     Claims,
     Data,
     Folder,
+    Trusted,
     Workers,
     as_arguments,
     column,
+    output_flags,
     reading_flags,
     study_flags,
     with_flags,
@@ -33,7 +35,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-CsvOut = Annotated[Path, Option(help="The CSV file to write.")]
+TableOut = Annotated[Path, Option(help="The .csv, .tsv, .xlsx or .parquet file to write.")]
 
 
 @contextmanager
@@ -113,58 +115,38 @@ def auto(
     _study(flags | own | {"strategy": strategy, "count": count, "command": "auto"})
 
 
-def _extend(
-    folder: Path, data: str, out: Path, flags: dict[str, Any], columns: Callable[[Any, Any], Any]
-) -> None:
-    """Write a table's rows, in order, with the `columns` that a result gives for them."""
+def _open(folder: Path, trusted: list[str] | None) -> Any:
+    from rsmtune.study.result import load_result
+
+    return load_result(folder, trusted=as_arguments({"trusted": trusted}).get("trusted", ()))
+
+
+def _extend(folder: Path, data: str, out: Path, flags: dict[str, Any], kind: str) -> None:
+    """Write a table's rows, in order and as they were typed, with one `kind` of further columns."""
     with _plain_errors():
-        from rsmtune.data.tables import write_csv
-        from rsmtune.study.result import load_result
-        from rsmtune.study_file import read_data
+        from rsmtune.cli.scoring import write_scored
 
-        if out.resolve() == Path(data).resolve():
-            raise InputError(f"--out would overwrite the data in {data}.")
-        result, table = load_result(folder), read_data(data, **as_arguments(flags))
-        added = dict(columns(result, table))
-        if taken := [name for name in added if name in table]:
-            raise InputError(f"The table already has a column {taken[0]!r}; rename it.")
-        write_csv(table.assign(**added), out)
-    print(f"Wrote {len(table):,} rows to {out}.")
-
-
-def _prices(result: Any, table: Any) -> dict[str, Any]:
-    rate, model = result.predict(table, rate=True), result.model
-    if not model.exposure:
-        return {"prediction": rate}
-    exposure = model.exposures(table, rate=False)
-    return {
-        "prediction": model.family.over(rate, exposure),
-        "annual_rate": rate,
-    }
+        result, overwrite = _open(folder, flags.pop("trusted")), flags.pop("overwrite")
+        rows = write_scored(result, data, as_arguments(flags), kind, out, overwrite=overwrite)
+    print(f"Wrote {rows:,} rows to {out}.")
 
 
 @app.command()
-@with_flags(reading_flags)
-def predict(folder: Folder, data: Data, out: CsvOut, **flags: Any) -> None:
+@with_flags(output_flags, reading_flags)
+def predict(folder: Folder, data: Data, out: TableOut, **flags: Any) -> None:
     """Write a table's rows with a prediction, and with an exposure the annual rate too."""
-    _extend(folder, data, out, flags, _prices)
+    _extend(folder, data, out, flags, "predictions")
 
 
 @app.command()
-@with_flags(reading_flags)
-def explain(folder: Folder, data: Data, out: CsvOut, **flags: Any) -> None:
+@with_flags(output_flags, reading_flags)
+def explain(folder: Folder, data: Data, out: TableOut, **flags: Any) -> None:
     """Write a table's rows with each column's contribution to the rate, on the link scale."""
-    _extend(
-        folder,
-        data,
-        out,
-        flags,
-        lambda result, table: result.contributions(table).add_prefix("contribution "),
-    )
+    _extend(folder, data, out, flags, "contributions")
 
 
 @app.command()
-@with_flags(reading_flags)
+@with_flags(output_flags, reading_flags)
 def evaluate(
     folder: Folder,
     data: Data,
@@ -176,38 +158,36 @@ def evaluate(
 ) -> None:
     """Give actual against expected, and drift, on later experience."""
     with _plain_errors():
-        from rsmtune.data.tables import write_csv
-        from rsmtune.study.result import load_result
+        from rsmtune.cli.scoring import coded_columns, write_evaluation
         from rsmtune.study_file import read_tables
 
-        result, keys = load_result(folder), as_arguments(flags | {"data": data, "claims": claims})
+        result, overwrite = _open(folder, flags.pop("trusted")), flags.pop("overwrite")
+        keys = as_arguments(flags | {"data": data, "claims": claims})
+        keys["categorical"] = coded_columns(result)
         evaluation = result.evaluate(read_tables(keys), claims=keys.get("claims"))
         print(evaluation)
         if out:
-            out.mkdir(parents=True, exist_ok=True)
-            for name in ("overall", "segments", "drift"):
-                write_csv(getattr(evaluation, name), out / f"{name}.csv")
+            write_evaluation(evaluation, out, overwrite=overwrite)
 
 
 @app.command()
-def export(folder: Folder, out: Annotated[Path, Option(help="A .csv or .xlsx file.")]) -> None:
+@with_flags(output_flags)
+def export(
+    folder: Folder, out: Annotated[Path, Option(help="A .csv or .xlsx file.")], **flags: Any
+) -> None:
     """Write the model as a base rate and tables of relativities."""
     with _plain_errors():
-        from rsmtune.study.result import load_result
-
-        if (tariff := getattr(load_result(folder), "tariff", None)) is None:
+        if (tariff := getattr(_open(folder, flags["trusted"]), "tariff", None)) is None:
             raise InputError(f"The study in {folder} has no tariff; `tune` and `auto` make one.")
-        tariff.export(out)
+        tariff.export(out, overwrite=flags["overwrite"])
     print(f"{tariff}. It is in {out}.")
 
 
 @app.command()
-def report(folder: Folder) -> None:
+def report(folder: Folder, trusted: Trusted = None) -> None:
     """Draw a study's report.html again."""
     with _plain_errors():
-        from rsmtune.study.result import load_result
-
-        load_result(folder).save_report(folder / "report.html")
+        _open(folder, trusted).save_report(folder / "report.html", overwrite=True)
     print(f"Wrote {folder / 'report.html'}.")
 
 

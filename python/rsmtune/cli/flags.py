@@ -16,6 +16,9 @@ Folder = Annotated[Path, Argument(help="A finished study's folder.")]
 Data = Annotated[str, Argument(help="A file, or a data set's name.")]
 Claims = Annotated[str | None, Option(help="A table of single claims: a file or a data set.")]
 Workers = Annotated[int | None, Option(help="Processes; one a core by default.")]
+Trusted = Annotated[
+    list[str] | None, Option(help="Types that a scikit-learn model may hold: NAME,NAME.")
+]
 
 
 def column(text: str) -> Any:
@@ -34,6 +37,15 @@ def reading_flags(
     sheet: Annotated[str | None, Option(help="The worksheet, where several hold tables.")] = None,
 ) -> None:
     """How a table is read."""
+
+
+def output_flags(
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a file that is no earlier output of this kind.")
+    ] = False,
+    trusted: Trusted = None,
+) -> None:
+    """What the commands take that open a study and write a file."""
 
 
 def study_flags(
@@ -113,9 +125,8 @@ def as_arguments(flags: dict[str, Any]) -> dict[str, Any]:
     given = {
         name: value for name, value in flags.items() if value is not None and value is not False
     }
-    for name in {"ignore", "categorical", "keep", "audit", "monotone", "control", "models"} & set(
-        given
-    ):
+    lists = {"ignore", "categorical", "keep", "audit", "monotone", "control", "models", "trusted"}
+    for name in lists & set(given):
         given[name] = [part.strip() for each in given[name] for part in each.split(",")]
     for name, separator in (("monotone", ":"), ("control", "="), ("param", "=")):
         if name in given:

@@ -67,6 +67,10 @@ class Claims:
         """Each policy's number of claims with a cost."""
         return np.bincount(self.row, self.amount > 0, rows).astype(float)
 
+    def records(self, rows: int) -> Floats:
+        """Each policy's number of claims, with or without a cost."""
+        return np.bincount(self.row, minlength=rows).astype(float)
+
     def capped(
         self, portfolio: Portfolio, learning: Ints, cap: float | None
     ) -> tuple[Portfolio, list[str]]:
@@ -82,8 +86,7 @@ class Claims:
             uncapped=self.totals(size)[portfolio.rows],
         )
         note = (
-            f"Capped {(learned > limit).sum():,} learning claims at {limit:,.6g}. Prices carry "
-            f"a loading of {loading(capped.take(learning)):.4f} for the excess; deviances and "
+            f"Capped {(learned > limit).sum():,} learning claims at {limit:,.6g}. Deviances and "
             "charts are of capped amounts."
         )
         return capped, [note] * (cap is not None)

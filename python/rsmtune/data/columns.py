@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 from typing import Any
 from unicodedata import normalize
 
@@ -9,16 +10,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rsmtune.data import dates
+from rsmtune.data.texts import Texts
 from rsmtune.errors import InputError
+from rsmtune.frames import to_pandas
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 MISSING_LEVEL = "(missing)"
-_YEAR_LAST = r"^(\d\d?)[./-](\d\d?)[./-](\d{4})((?: [\d:]+)?)$"
-_DATE = rf"\d{{4}}[/-]\d\d[/-]\d\d(?:[ T][\d:.]+Z?)?|{_YEAR_LAST}"
-_ISO: dict[str, Any] = {"utc": True, "format": "ISO8601"}
-_TRUE, _FALSE = ("true", "1", "yes", "t", "y"), ("false", "0", "no", "f", "n")
+#: The one level that stands for all the rare ones of a column that is nearly unique.
+RARE_LEVEL = "(rare)"
+#: The ways to write true and false, in lower case.
+TRUTH_WORDS = dict.fromkeys(("true", "1", "yes", "t", "y"), True) | dict.fromkeys(
+    ("false", "0", "no", "f", "n"), False
+)
+_MICROSECONDS_A_DAY = 86_400e6
 
 
 def _folded(name: str) -> str:
@@ -38,71 +45,87 @@ def find_column(table: pd.DataFrame, name: str, role: str) -> str:
     raise InputError(f"The table has no column {name!r} ({role}). {hint}")
 
 
-def as_table(table: pd.DataFrame, argument: str = "table") -> pd.DataFrame:
-    """Check that a table is a data frame with distinct column names, and make those text."""
-    if not isinstance(table, pd.DataFrame):
-        raise InputError(f"`{argument}` must be a data frame, not {type(table).__name__}.")
-    table = table.rename(columns=str)
-    if table.columns.has_duplicates:
-        name = table.columns[table.columns.duplicated()][0]
+def as_table(table: Any, argument: str = "table") -> pd.DataFrame:
+    """Return a table as a pandas frame whose column names are distinct texts."""
+    frame = to_pandas(table, argument).rename(columns=str)
+    if frame.columns.has_duplicates:
+        name = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"The table has more than one column named {name!r}.")
-    return table
+    return with_dates_settled(frame)
 
 
-def refuse_rows(bad: Flags, column: pd.Series, rule: str) -> None:
+def with_dates_settled(table: pd.DataFrame) -> pd.DataFrame:
+    """Read dates that could have the day or the month first as the table's other dates are."""
+    candidates = [
+        column
+        for _, column in table.select_dtypes(exclude=["number", "bool", "datetime"]).items()
+        if any(map(dates.has_year_last, column.dropna().iloc[:20]))
+    ]
+    if len(candidates) < 2:
+        return table
+    columns = [Texts.of(column) for column in candidates]
+    orders = [dates.day_comes_first(texts.distinct) for texts in columns]
+    shown = set(orders) - {None}
+    if len(shown) != 1:
+        return table
+    day_first, settled = shown.pop(), {}
+    for texts, order in zip(columns, orders, strict=True):
+        if order is None:
+            days = texts.days(day_first)
+            moments = (days * _MICROSECONDS_A_DAY).round().astype("datetime64[us]")
+            # Text that is no date stays as it is, to be refused where the column is used.
+            written = np.where(np.isnan(days), texts.distinct, moments.astype(str))
+            settled[texts.name] = written[texts.places]
+    return table.assign(**settled)
+
+
+def refuse_rows(bad: Flags, column: pd.Series, rule: str, remedy: str = "") -> None:
     """Raise an error that names the column and its first offending rows, counted from 1."""
     rows = np.flatnonzero(bad)
     if len(rows):
         shown = ", ".join(f"{row + 1} ({column.iloc[row]})" for row in rows[:5])
         more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
         raise InputError(
-            f"Column {column.name!r} {rule}: row{'s' * (len(rows) > 1)} {shown}{more}."
+            f"Column {column.name!r} {rule}: row{'s' * (len(rows) > 1)} {shown}{more}. {remedy}".rstrip()
         )
 
 
-def _written_as(column: pd.Series, pattern: str) -> bool:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = pd.Series(column.cat.categories)
-    if pd.api.types.infer_dtype(column) != "string":
-        return False
-    text = column.dropna()
-    return bool(len(text) and all(t.str.fullmatch(pattern).all() for t in (text[:9], text)))
+def holds_times(column: pd.Series) -> bool:
+    """Whether a column's type is one of dates, periods or durations."""
+    return column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype)
 
 
-def is_date(column: pd.Series) -> bool:
-    """Whether a column holds dates, as values or as text."""
-    kind = pd.api.types.infer_dtype(column)
-    return kind in ("datetime64", "datetime", "date") or _written_as(column, _DATE)
-
-
-def _moments(column: pd.Series) -> pd.Series:
-    """Dates with the year last have the day first if dotted; others must show their order."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object)
-    if not _written_as(column, _YEAR_LAST):
-        return pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
-    day_first, month_first = (
-        pd.to_datetime(column.str.replace(_YEAR_LAST, order, regex=True), errors="coerce", **_ISO)
-        for order in (r"\3-\2-\1\4", r"\3-\1-\2\4")
+def _days(column: pd.Series) -> Floats:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    elif column.dtype.kind == "M" and getattr(column.dt, "tz", None) is not None:
+        column = column.dt.tz_convert("UTC").dt.tz_localize(None)
+    # Microseconds, unlike nanoseconds, reach the year 9999 of open-ended contracts.
+    microseconds = column.astype(
+        "datetime64[us]" if column.dtype.kind == "M" else "timedelta64[us]"
     )
-    if column.str.contains(".", regex=False).any() or day_first.count() > month_first.count():
-        return day_first
-    if day_first.count() == month_first.count():
-        rule = "holds dates that could have the day or the month first; write them as 2024-12-31"
-        refuse_rows(((day_first - month_first).abs() > pd.Timedelta(0)).to_numpy(), column, rule)
-    return month_first
+    days = microseconds.to_numpy().astype(np.int64) / _MICROSECONDS_A_DAY
+    return np.where(column.isna(), np.nan, days)
 
 
 def as_numbers(column: pd.Series) -> Floats:
-    """Read a column as floats, dates as days since 1970; missing values become NaN."""
-    if is_date(column):
-        numbers = (_moments(column) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    """Read a column as floats, with NaN for missing values.
+
+    Dates become days since 1970, durations days, and words for true and false 1 and 0.
+    """
+    values: Floats
+    if holds_times(column):
+        values = _days(column)
     elif pd.api.types.is_numeric_dtype(column):
-        numbers = column
+        values = column.to_numpy(dtype=float, na_value=np.nan)
     else:
-        numbers = pd.to_numeric(column.astype(object), errors="coerce")
-    values: Floats = numbers.to_numpy(dtype=float, na_value=np.nan)
-    refuse_rows(np.isnan(values) & column.notna().to_numpy(), column, "must be numeric")
+        texts = Texts.of(column)
+        truths = texts.distinct.str.lower().map(TRUTH_WORDS).to_numpy(float, na_value=np.nan)
+        quantities = truths if np.isfinite(truths[texts.present]).all() else texts.quantities
+        unreadable = np.isnan(quantities) & texts.present
+        rule = "must hold dates" if texts.spell_times else "must be numeric"
+        refuse_rows(unreadable[texts.places], column, rule)
+        values = quantities[texts.places]
     refuse_rows(np.isinf(values), column, "must be finite")
     return values
 
@@ -112,19 +135,26 @@ def label(value: object) -> str:
     text = normalize("NFKC", str(value)).strip()
     if text.lower() in ("true", "false"):
         return text.lower()
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text) or MISSING_LEVEL
+    return re.sub(r"^(-?\d+)\.0$", r"\1", text) or MISSING_LEVEL
+
+
+def with_levels_renamed(codes: NDArray[np.integer], names: Sequence[str]) -> pd.Categorical:
+    """Categories in sorted order, from each row's place in `names`. Equal names are one level."""
+    levels, new_codes = np.unique(np.array(names, dtype=object), return_inverse=True)
+    return pd.Categorical.from_codes(new_codes[codes], pd.Index(levels, dtype=object))
 
 
 def as_labels(column: pd.Series) -> pd.Categorical:
     """Read a column as categories in sorted order; a missing value is a level of its own."""
     codes, distinct = pd.factorize(column)
     names = [label(value) for value in distinct] + [MISSING_LEVEL] * bool((codes < 0).any())
-    levels, recode = np.unique(np.array(names, dtype=object), return_inverse=True)
-    return pd.Categorical.from_codes(recode[codes], pd.Index(levels, dtype=object))
+    return with_levels_renamed(codes, names)
 
 
 def as_flags(column: pd.Series) -> Flags:
     """Read a true/false column, also as 1/0 or yes/no."""
-    labels = pd.Series(as_labels(column)).str.lower()
-    refuse_rows(~labels.isin(_TRUE + _FALSE).to_numpy(), column, "must be true or false")
-    return labels.isin(_TRUE).to_numpy()
+    labels = as_labels(column)
+    truths = [TRUTH_WORDS.get(level.lower(), np.nan) for level in labels.categories]
+    flags = np.array(truths, dtype=float)[labels.codes]
+    refuse_rows(np.isnan(flags), column, "must be true or false")
+    return flags.astype(bool)

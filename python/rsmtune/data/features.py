@@ -1,4 +1,4 @@
-"""Which columns are features, and whether each is a number or a category."""
+"""Whether each feature is a number or a category, as its values show."""
 
 import re
 from collections.abc import Sequence
@@ -6,81 +6,89 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from rsmtune.data.cells import CODE
-from rsmtune.data.columns import Floats, as_labels, as_numbers, is_date, refuse_rows
-from rsmtune.data.roles import Roles
-from rsmtune.errors import InputError
-
-MAX_FEATURES, MAX_LEVELS = 1000, 100_000
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|key)($|[\W_])|policy.?(no|nr|num|number|id)$|^column_1$|^idpol$)"
-    r"|^ID|[a-z](ID|Id)$"
+from rsmtune.data.columns import (
+    MISSING_LEVEL,
+    TRUTH_WORDS,
+    Floats,
+    as_labels,
+    as_numbers,
+    holds_times,
+    refuse_rows,
+    with_levels_renamed,
 )
+from rsmtune.data.numbers import SPREADSHEET_ERROR, are_codes
+from rsmtune.data.texts import Texts
 
-
-def choose_features(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, list[str]]:
-    """The columns without a role, less identifiers; and a note on each of those."""
-    withheld, vouched = roles.withheld, roles.vouched | set(roles.categorical)
-    names = [name for name in table.columns if name not in withheld]
-    if len(names) > MAX_FEATURES:
-        raise InputError(f"The table has {len(names):,} features; the limit is {MAX_FEATURES:,}.")
-    identifiers = [n for n in names if n not in vouched and _is_identifier(table[n])]
-    notes = [f"Left out {name!r}, which is an identifier." for name in identifiers]
-    features = read_features(table[[n for n in names if n not in identifiers]], roles.categorical)
-    if features.columns.empty:
-        raise InputError("No feature is left: every column has a role or is ignored.")
-    for name in roles.monotone:
-        if features[name].dtype == "category":
-            raise InputError(f"`monotone` needs a numeric feature, and {name!r} is not one.")
-    return features, notes
+# Up to this many distinct numbers in a column of text are harmless as levels.
+_FEW_VALUES = 20
 
 
 def read_features(table: pd.DataFrame, categorical: Sequence[str]) -> pd.DataFrame:
     """Make each column floats (numbers, dates) or categories (all else, and as declared)."""
     features: dict[str, Floats | pd.Categorical] = {}
-    for name in table.columns:
-        column = table[name]
-        kind = pd.api.types.infer_dtype(column)
-        numeric = kind in ("integer", "floating", "mixed-integer-float", "decimal")
-        if name not in categorical and (numeric or is_date(column) or column.isna().all()):
+    for name, column in table.items():
+        if name not in categorical and is_quantity(column):
             features[name] = as_numbers(column)
-            continue
-        features[name] = labels = _in_one_case(as_labels(column))
-        if (levels := len(labels.categories)) > MAX_LEVELS:
-            raise InputError(f"Column {name!r} has {levels:,} levels; the limit is {MAX_LEVELS:,}.")
-        if name not in categorical and kind != "categorical":
-            _refuse_spoilt_numbers(column, labels)
+        else:
+            features[name] = _as_levels(column)
     return pd.DataFrame(features, index=pd.RangeIndex(len(table)))
 
 
-def _in_one_case(labels: pd.Categorical) -> pd.Categorical:
-    """Give a word its commonest spelling. Codes, in which case may matter, stay as they are."""
-    counts = pd.Series(labels).value_counts()
-    usual: dict[str, str] = {}
-    for level in counts.index:
-        if len(level) > 2 and re.sub("[ -]", "", level).isalpha():
-            usual.setdefault(level.casefold(), level)
-    names = np.array([usual.get(level.casefold(), level) for level in labels.categories], object)
-    levels, recode = np.unique(names, return_inverse=True)
-    return pd.Categorical.from_codes(recode[labels.codes], pd.Index(levels, dtype=object))
+def is_quantity(column: pd.Series) -> bool:
+    """Whether a column holds numbers or times. Refuses one that a few stray words have spoilt."""
+    if pd.api.types.is_bool_dtype(column):
+        return False
+    if pd.api.types.is_numeric_dtype(column) or holds_times(column) or column.isna().all():
+        return True
+    texts = Texts.of(column)
+    if not texts.spell_times and (
+        column.dtype == "category" or are_codes(texts.distinct, texts.counts)
+    ):
+        return False
+    is_stray = np.isnan(texts.quantities) & texts.present
+    if is_stray.any():
+        if _is_spoilt(texts, is_stray):
+            kind = "dates" if texts.spell_times else "numbers"
+            rule = f"holds {kind} and text; mend the text, or list the column in `categorical`"
+            refuse_rows(is_stray[texts.places], column, rule)
+        return False
+    if texts.spell_times or pd.api.types.infer_dtype(column) != "string":
+        return True
+    # Text of digits alone is taken at its word, as postcodes are. Anything more that is written
+    # with the numbers, such as a fraction, a currency or NULL, shows that they are quantities.
+    only_digits = texts.distinct.str.fullmatch(r"\d*").all()
+    quantities = texts.quantities[texts.present]
+    is_spelt_twice = len(np.unique(quantities)) < len(quantities)
+    return not only_digits and (len(quantities) > _FEW_VALUES or is_spelt_twice)
 
 
-def _refuse_spoilt_numbers(column: pd.Series, labels: pd.Categorical) -> None:
-    """A typo must not turn a numeric column into hundreds of levels unnoticed."""
+def _is_spoilt(texts: Texts, is_stray: np.ndarray) -> bool:
+    """Whether the texts that spell no quantity are too few to make the column one of categories."""
+    readable, stray = texts.present.sum() - is_stray.sum(), is_stray.sum()
+    if readable > _FEW_VALUES:
+        # Amounts in two currencies, or dates in a form that is not known, differ only in digits.
+        shapes = texts.distinct[is_stray].str.replace(r"[\d.,' ]+", "", regex=True).nunique()
+        are_whole_digits = texts.distinct[~is_stray].str.fullmatch(r"\d*").all()
+        return bool(stray < readable / 9 or (shapes <= 3 and not are_whole_digits))
+    return bool(readable > 2 and texts.counts[is_stray].sum() <= len(texts.places) / 500)
+
+
+def _as_levels(column: pd.Series) -> pd.Categorical:
+    """Read a column as categories, each word in its commonest spelling."""
+    labels = as_labels(column)
     levels = pd.Series(labels.categories, dtype=str)
-    text = pd.to_numeric(levels, errors="coerce").isna().to_numpy()
-    if len(levels) > 20 and text.mean() < 0.1 and not levels.str.fullmatch(CODE).any():
-        rule = "holds numbers and text; mend the text, or list the column in `categorical`"
-        refuse_rows(text[labels.codes] & column.notna().to_numpy(), column, rule)
+    is_error = levels.str.fullmatch(SPREADSHEET_ERROR).to_numpy(bool)
+    refuse_rows(is_error[labels.codes], column, "holds a spreadsheet's error value")
+    is_flag = levels[levels != MISSING_LEVEL].str.lower().isin(list(TRUTH_WORDS)).all()
 
+    def meaning(level: str) -> str | bool:
+        if is_flag:
+            return TRUTH_WORDS.get(level.lower(), level)
+        # In a code, unlike a word, letter case may matter.
+        is_word = len(level) > 2 and re.sub("[ -]", "", level).isalpha()
+        return level.casefold() if is_word else level
 
-def _is_identifier(column: pd.Series) -> bool:
-    """Text that never repeats; or, under a name like an identifier's, codes that seldom do."""
-    named, numeric = _ID_NAME.search(str(column.name)), pd.api.types.is_numeric_dtype(column)
-    if len(column) < 50 or (not named and (numeric or not column.iloc[:1000].is_unique)):
-        return False
-    distinct = column.nunique()
-    if distinct < (min(max(200, len(column) // 10), len(column)) if named else len(column)):
-        return False
-    numbers = pd.to_numeric(column.iloc[:1000].astype(object), errors="coerce")
-    return not is_date(column) and not (numbers % 1 > 0).any()
+    commonest: dict[str | bool, str] = {}
+    for level in pd.Series(labels).value_counts().index:
+        commonest.setdefault(meaning(level), level)
+    return with_levels_renamed(labels.codes, [commonest[meaning(level)] for level in levels])

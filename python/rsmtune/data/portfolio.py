@@ -12,13 +12,12 @@ from rsmtune.data.columns import (
     Floats,
     Ints,
     as_flags,
-    as_labels,
     as_numbers,
     find_column,
     refuse_rows,
 )
-from rsmtune.data.features import choose_features, read_features
 from rsmtune.data.roles import Roles
+from rsmtune.data.selection import Selection, select_features
 from rsmtune.errors import InputError
 
 MAX_ROWS = 50_000_000
@@ -72,13 +71,13 @@ class Portfolio:
 
 
 def assemble(
-    table: pd.DataFrame, roles: Roles, *, with_features: bool = True
+    table: pd.DataFrame, roles: Roles, selection: Selection | None = None
 ) -> tuple[Portfolio, list[str]]:
-    """Check a table against resolved roles. Returns the portfolio and notes for the user."""
-    if table.empty:
-        raise InputError("The table has no rows.")
-    if len(table) > MAX_ROWS:
-        raise InputError(f"The table has {len(table):,} rows; the limit is {MAX_ROWS:,}.")
+    """Check a table against resolved roles. Returns the portfolio and notes for the user.
+
+    The features are those of `select_features`, unless a `selection` is given.
+    """
+    refuse_size(table)
     exposure, weight = (read_volume(table, name) for name in (roles.exposure, roles.weight))
     claims = table[roles.target]
     target = as_numbers(claims)
@@ -86,6 +85,7 @@ def assemble(
     if roles.exposure and exposure is not None:
         rule = f"is zero although {roles.target!r} is not"
         refuse_rows((exposure == 0) & (np.nan_to_num(target) != 0), table[roles.exposure], rule)
+        _refuse_total(exposure, target, table[roles.exposure])
         empty |= exposure == 0
     if weight is not None:
         empty |= weight == 0
@@ -96,24 +96,41 @@ def assemble(
     if roles.count and count is not None:
         rule = f"is zero although {roles.target!r} is not"
         refuse_rows((count == 0) & (np.nan_to_num(target) != 0), table[roles.count], rule)
-    features, notes = choose_features(table, roles) if with_features else (table[[]], [])
+    selection = selection or select_features(table, roles)
+    notes = list(selection.notes)
     if empty.any():
         notes.append(f"Set aside {empty.sum():,} rows with zero exposure or weight.")
     portfolio = Portfolio(
-        features,
+        selection.features,
         target,
         np.arange(len(table)),
         exposure,
         weight,
         offset=read_complete(table, roles.offset),
-        group=_groups(table[roles.group]) if roles.group else None,
+        group=selection.group,
         time=read_complete(table, roles.time),
         baseline=read_complete(table, roles.baseline),
         is_test=as_flags(table[roles.test_column]) if roles.test_column else None,
         count=count,
-        audit=read_features(table[list(roles.audit)], roles.categorical) if roles.audit else None,
+        audit=selection.audit,
     )
     return portfolio.take(np.flatnonzero(~empty)) if empty.any() else portfolio, notes
+
+
+def refuse_size(table: pd.DataFrame) -> None:
+    """Refuse a table without rows, or with more than the limit."""
+    if table.empty:
+        raise InputError("The table has no rows.")
+    if len(table) > MAX_ROWS:
+        raise InputError(f"The table has {len(table):,} rows; the limit is {MAX_ROWS:,}.")
+
+
+def _refuse_total(exposure: Floats, target: Floats, column: pd.Series) -> None:
+    """`read_table` skips totals, but a table that was read or built otherwise may hold one."""
+    if np.count_nonzero(exposure) > 20:
+        is_half = [np.isclose(2 * each, np.nansum(each), rtol=1e-3) for each in (exposure, target)]
+        rule = "holds the sum of all the other rows, so this row is a total; delete it"
+        refuse_rows(is_half[0] & is_half[1], column, rule)
 
 
 def read_complete(table: pd.DataFrame, name: str | None) -> Floats | None:
@@ -132,8 +149,3 @@ def read_volume(table: pd.DataFrame, name: str | None) -> Floats | None:
     if values is not None:
         refuse_rows(values < 0, pd.Series(values, name=name), "must not be negative")
     return values
-
-
-def _groups(column: pd.Series) -> Ints:
-    refuse_rows(column.isna().to_numpy(), column, "is the group and must not be missing")
-    return as_labels(column).codes.astype(np.int64)

@@ -1,7 +1,7 @@
 """What a model learned about its columns, replayed on any later table."""
 
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,7 +9,17 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.data.bands import band_of, band_starts
-from rsmtune.data.columns import Floats, Ints, as_labels, as_numbers, find_column
+from rsmtune.data.columns import (
+    MISSING_LEVEL,
+    RARE_LEVEL,
+    TRUTH_WORDS,
+    Floats,
+    Ints,
+    as_labels,
+    as_numbers,
+    find_column,
+)
+from rsmtune.data.numbers import MISSING_WORDS, read_by_either_mark
 
 UNSEEN = -1.0
 _NEUTRAL_DRAWS = 32
@@ -57,23 +67,37 @@ class Column:
         return np.random.default_rng(seed).permutation(codes)
 
     def codes(self, values: pd.Series) -> Ints:
-        """Each value's level, also where a file has changed its letter case or its zeros."""
+        """Each value's level, also where a file spells it otherwise than training did."""
         labels, levels = as_labels(values), self.levels or ()
         codes = pd.Index(levels).get_indexer(labels.categories)
-        if (codes == UNSEEN).any():
-            keys = [_loosely(level) for level in levels]
+        if (is_new := codes == UNSEEN).any():
+            is_flag = all(n.lower() in TRUTH_WORDS or _is_missing(n) for n in levels)
+            keys = _meanings(levels, is_flag=is_flag)
             counts = Counter(keys)
             known = {key: code for code, key in enumerate(keys) if counts[key] == 1}
-            for i in np.flatnonzero(codes == UNSEEN):
-                codes[i] = known.get(_loosely(labels.categories[i]), UNSEEN)
+            other = levels.index(RARE_LEVEL) if RARE_LEVEL in levels else UNSEEN
+            new_keys = _meanings(labels.categories[is_new], is_flag=is_flag)
+            codes[is_new] = [known.get(key, other) for key in new_keys]
         return codes[labels.codes]
 
 
-def _loosely(level: str) -> str | float:
-    with suppress(ValueError):
-        if len(level) < 16:
-            return float(level)
-    return level.casefold()
+def _is_missing(level: str) -> bool:
+    return level == MISSING_LEVEL or level.lower() in MISSING_WORDS
+
+
+def _meanings(levels: Sequence[str], *, is_flag: bool) -> list[str | float]:
+    """A key for each level that its other spellings share: 007 and 7, Yes and 1, NA and a gap."""
+    texts = pd.Series(levels, dtype=str)
+    by_mark, mark = read_by_either_mark(texts)
+    meanings: list[str | float] = []
+    for level, number in zip(levels, by_mark[mark or "."], strict=True):
+        if _is_missing(level):
+            meanings.append(MISSING_LEVEL)
+        elif is_flag:
+            meanings.append(TRUTH_WORDS.get(level.lower(), level))
+        else:
+            meanings.append(number if abs(number) < 1e15 else level.casefold())
+    return meanings
 
 
 @dataclass(frozen=True)

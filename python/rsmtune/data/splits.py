@@ -56,8 +56,6 @@ def learn_and_test(portfolio: Portfolio, share: float, seed: int) -> Split:
         held = portfolio.is_test
         if held.all() or not held.any():
             raise InputError("`test_column` must mark some rows as test rows, but not all.")
-        if portfolio.time is None:
-            refuse_divided_groups(portfolio, _parts(held), "`test_column`")
         return _parts(held)
     if portfolio.time is not None:
         periods, counts = np.unique(portfolio.time, return_counts=True)
@@ -70,12 +68,8 @@ def learn_and_test(portfolio: Portfolio, share: float, seed: int) -> Split:
     return holdout(portfolio.target, portfolio.group, share, seed)
 
 
-def refuse_divided_groups(portfolio: Portfolio, split: Split, source: str) -> None:
-    """A split that the user made must not leak a group across its two sides."""
-    if portfolio.group is not None:
-        divided = np.intersect1d(portfolio.group[split[0]], portfolio.group[split[1]])
-        if len(divided):
-            raise InputError(
-                f"{source} puts rows of {len(divided):,} groups on both sides of a split. "
-                "Split by group, or leave `group` out."
-            )
+def divided_groups(portfolio: Portfolio, split: Split) -> int:
+    """How many groups have rows on both sides of a split."""
+    if portfolio.group is None:
+        return 0
+    return len(np.intersect1d(portfolio.group[split[0]], portfolio.group[split[1]]))

@@ -10,6 +10,7 @@ from scipy import stats
 from rsmtune.doe.factors import Choice, Factor, Floats, Space
 from rsmtune.doe.optimal import main_effects_matrix
 from rsmtune.errors import InputError
+from rsmtune.frames import to_pandas
 
 COLUMNS = ["term", "estimate", "std_error", "conf_low", "conf_high"]
 
@@ -42,6 +43,7 @@ def effect_intervals(
     level
         The confidence level.
     """
+    per_fold = to_pandas(per_fold, "per_fold")
     k = len(per_fold)
     if k < 2:
         raise InputError(f"Intervals need at least two folds, not {k}.")

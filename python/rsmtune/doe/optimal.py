@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from rsmtune.doe.factors import Choice, Floats, Space
+from rsmtune.frames import to_pandas
 
 
 def d_criterion(matrix: ArrayLike) -> float:
@@ -59,7 +60,7 @@ def compare_out_of_range(
     widths = coded_half_widths(factors, center, half_width)
     criteria = {}
     for rule in ("clip", "wrap"):
-        moved = design.drop(columns="block", errors="ignore").astype(float)
+        moved = to_pandas(design, "design").drop(columns="block", errors="ignore").astype(float)
         for name, factor in factors.items():
             middle = factor.code(center[name])
             coded = middle + widths[name] * moved[name].to_numpy()

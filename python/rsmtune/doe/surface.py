@@ -12,6 +12,7 @@ from scipy import stats
 from rsmtune.doe.factors import Floats, Space
 from rsmtune.doe.quadratic import Canonical, Quadratic
 from rsmtune.errors import InputError
+from rsmtune.frames import to_pandas
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Surface:
 
     def predict(self, runs: pd.DataFrame) -> Floats:
         """The fitted response at some runs, in the units in which the fit was given its own."""
-        return self.quadratic(_coded(runs, self.factors, self.space))
+        return self.quadratic(_coded(to_pandas(runs, "runs"), self.factors, self.space))
 
     def _against_pure_error(self, sum_squares: float | None, df: int = 0) -> FTest:
         cells = np.unique(
@@ -183,6 +184,7 @@ def fit_surface(
     """
     from statsmodels.regression.linear_model import OLS
 
+    runs = to_pandas(runs, "runs")
     if order not in (1, 2):
         raise InputError(f"`order` must be 1 or 2, not {order!r}.")
     if block is not None and block not in runs:

@@ -13,6 +13,7 @@ import pandas as pd
 from rsmtune.doe.factors import Floats
 from rsmtune.doe.frames import Names, as_frame, factor_names, require_count, require_size
 from rsmtune.errors import InputError
+from rsmtune.frames import to_pandas
 
 _BEAM = 60
 _MAX_FRACTION_BITS = 10
@@ -175,7 +176,7 @@ def aliases(design: pd.DataFrame, *, order: int = 2) -> dict[str, list[str]]:
     >>> aliases(factorial(3, runs=4))
     {'x1': ['x2:x3'], 'x2': ['x1:x3'], 'x3': ['x1:x2']}
     """
-    coded = design.drop(columns="block", errors="ignore")
+    coded = to_pandas(design, "design").drop(columns="block", errors="ignore")
     corners = coded[(coded.abs() == 1).all(axis=1)]
     if corners.empty:
         raise InputError("The design has no run with every factor at -1 or +1.")

@@ -5,8 +5,9 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rsmtune.doe.factors import Choice, Factor, Integer, Real
+from rsmtune.doe.factors import Choice, Factor, Integer, Real, Settings
 from rsmtune.errors import InputError, SetupError
+from rsmtune.integrations.names import as_factors, as_parameters, with_parameter_names
 from rsmtune.search.trials import Trial
 from rsmtune.study.objective import Study
 from rsmtune.study.result import Result
@@ -58,16 +59,41 @@ class RSMSampler(optuna.samplers.BaseSampler):
     def __init__(self, budget: int = 40, *, seed: int = 0, batch_size: int = 2) -> None:
         self.budget, self.seed, self.batch_size = budget, seed, batch_size
         self._random = optuna.samplers.RandomSampler(seed)
-        self._study: Study | None = None
         self._space: dict[str, BaseDistribution] = {}
         self._out: dict[int, Trial] = {}
+        # All that the search was given, from which it is made again after unpickling.
+        self._search_budget = budget
+        self._earlier: list[tuple[Settings, float]] = []
+        self._told: dict[int, tuple[Settings, float | None]] = {}
+        self._live: Study | None = None
         self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_live": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    @property
+    def _study(self) -> Study | None:
+        """The search, told every loss so far; None until a trial has shown the search space."""
+        if self._live is None and self._space:
+            space = as_factors({name: _factor(each) for name, each in self._space.items()})
+            options = {"batch_size": self.batch_size}
+            self._live = Study(space, budget=self._search_budget, seed=self.seed, options=options)
+            for settings, loss in self._earlier:
+                self._live.add(settings, loss)
+        while self._live and (known := [t for t in self._live.ask() if t.number in self._told]):
+            for trial in known:
+                settings, told_loss = self._told[trial.number]
+                self._live.tell(trial, told_loss, settings=settings)
+        return self._live
 
     def result(self) -> Result:
         """The verdict, effects and recommended setting; losses are negated if maximising."""
         if self._study is None:
             raise InputError("The sampler has run no trials yet.")
-        return self._study.result()
+        return with_parameter_names(self._study.result())
 
     def infer_relative_search_space(self, study: Any, trial: FrozenTrial) -> dict[str, Any]:  # noqa: ARG002
         if len(study.directions) > 1:
@@ -80,13 +106,8 @@ class RSMSampler(optuna.samplers.BaseSampler):
     def _begin(self, study: Any, done: Sequence[FrozenTrial]) -> None:
         shared = optuna.search_space.intersection_search_space(list(done))
         self._space = {name: each for name, each in shared.items() if not each.single()}
-        if self._space:
-            space = {name: _factor(each) for name, each in self._space.items()}
-            budget = max(self.budget - (len(study.trials) - 1 - len(done)), 1)
-            options = {"batch_size": self.batch_size}
-            self._study = Study(space, budget=budget, seed=self.seed, options=options)
-            for trial in done:
-                self._study.add(trial.params, _loss(study, trial.values))
+        self._search_budget = max(self.budget - (len(study.trials) - 1 - len(done)), 1)
+        self._earlier = [(as_factors(trial.params), _loss(study, trial.values)) for trial in done]
 
     def sample_relative(
         self,
@@ -98,12 +119,12 @@ class RSMSampler(optuna.samplers.BaseSampler):
             if self._study is None or not search_space:
                 return {}
             if self._study.done:
-                return dict(self._study.search.candidate or {})
+                return as_parameters(self._study.search.candidate or {})
             taken = {each.number for each in self._out.values()}
             for asked in self._study.ask():
                 if asked.number not in taken:
                     self._out[trial.number] = asked
-                    return asked.settings
+                    return as_parameters(asked.settings)
             return {}
 
     def sample_independent(
@@ -117,12 +138,11 @@ class RSMSampler(optuna.samplers.BaseSampler):
         self, study: Any, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
         with self._lock:
-            if self._study is not None and (asked := self._out.pop(trial.number, None)):
+            if asked := self._out.pop(trial.number, None):
                 loss = _loss(study, values) if state == TrialState.COMPLETE else None
-                ran = {
-                    name: trial.params.get(name, value) for name, value in asked.settings.items()
-                }
-                self._study.tell(asked, loss, settings=ran)
+                ran = as_factors(trial.params)
+                settings = {name: ran.get(name, value) for name, value in asked.settings.items()}
+                self._told[asked.number] = settings, loss
 
 
 def _loss(study: Any, values: Sequence[float] | None) -> float:

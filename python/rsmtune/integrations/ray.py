@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rsmtune.errors import SetupError
+from rsmtune.integrations.names import as_parameters, as_space, with_parameter_names
 from rsmtune.study.objective import Study
 from rsmtune.study.result import Result
 
@@ -39,14 +40,14 @@ class RSMSearcher(Searcher):
         batch_size: int = 4,
     ) -> None:
         super().__init__(metric=metric, mode=mode)
-        self._space, self._told = space, dict[int, float | None]()
+        self._space, self._told = as_space(space), dict[int, float | None]()
         self._arguments: dict[str, Any] = {
             "budget": budget,
             "seed": seed,
             "options": {"batch_size": batch_size},
         }
         self._out: dict[str, int] = {}
-        self._live: Study | None = Study(space, **self._arguments)
+        self._live: Study | None = Study(self._space, **self._arguments)
 
     def __getstate__(self) -> dict[str, Any]:
         # A running search is a generator, which Tune could not copy; it is replayed instead.
@@ -67,7 +68,7 @@ class RSMSearcher(Searcher):
         if not free:
             return None if waiting else Searcher.FINISHED
         self._out[trial_id] = free[0].number
-        return free[0].settings
+        return as_parameters(free[0].settings)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -85,4 +86,4 @@ class RSMSearcher(Searcher):
 
     def result(self) -> Result:
         """The effects and the verdict of the finished search."""
-        return self.study.result()
+        return with_parameter_names(self.study.result())

@@ -13,6 +13,7 @@ from rsmtune.data.columns import Floats
 from rsmtune.errors import InputError, SetupError
 from rsmtune.models.boosting import Boosting, Problem, scoring_threads
 from rsmtune.models.glm import fit_glm
+from rsmtune.models.libraries import import_library
 from rsmtune.models.protocol import Scorer, Settings, Task, Training
 
 _LOSSES = {"identity": "RMSE", "logit": "CrossEntropy", "log": "Poisson", "cloglog": "Poisson"}
@@ -25,6 +26,23 @@ def _pool(x: Floats, categorical: Sequence[int], **fields: Any) -> Any:
         return Pool(np.asfortranarray(x, dtype=np.float32), **fields)
     types = {j: np.int32 if j in categorical else np.float32 for j in range(x.shape[1])}
     return Pool(pd.DataFrame(x).astype(types), cat_features=list(categorical), **fields)
+
+
+def _why_unusable(name: str, settings: Settings) -> str | None:
+    """Why CatBoost has no use for a setting beside the others, if so."""
+    growth = settings.get("grow_policy", "SymmetricTree")
+    sampling = settings.get(
+        "bootstrap_type", "MVS" if settings["task_type"] == "CPU" else "Bayesian"
+    )
+    if name == "min_data_in_leaf" and growth == "SymmetricTree":
+        return "it needs the grow_policy Depthwise or Lossguide"
+    if name == "max_leaves" and growth != "Lossguide":
+        return "it needs the grow_policy Lossguide"
+    if name == "bagging_temperature" and sampling != "Bayesian":
+        return "it needs the bootstrap_type Bayesian"
+    if name == "subsample" and sampling not in ("Bernoulli", "MVS"):
+        return "it needs the bootstrap_type Bernoulli or MVS"
+    return None
 
 
 @dataclass
@@ -54,9 +72,7 @@ class CatBoostTrees(Scorer):
 
     @classmethod
     def load(cls, stem: Path, trusted: Sequence[str]) -> Self:  # noqa: ARG003
-        from catboost import CatBoost
-
-        model = CatBoost().load_model(str(stem.with_suffix(".cbm")))
+        model = import_library("catboost").CatBoost().load_model(str(stem.with_suffix(".cbm")))
         return cls(model, **json.loads(stem.with_suffix(".json").read_text()))
 
 
@@ -120,25 +136,25 @@ class CatBoostLearner(Boosting):
                 "CatBoost has no Gamma loss. Use lightgbm, cann or glm, or the tweedie family "
                 "with a `tweedie_power` near 2."
             )
-        if settings.get("task_type") == "GPU":
-            from catboost.utils import get_gpu_device_count
-
-            if not get_gpu_device_count():
-                raise SetupError("`task_type` is GPU, but CatBoost finds no CUDA GPU here.")
+        completed = self.complete(settings)
+        growth = completed.get("grow_policy", "SymmetricTree")
+        if growth != "SymmetricTree" and task.monotone:
+            raise InputError(f"CatBoost cannot honour `monotone` with the grow_policy {growth}.")
+        if growth != "SymmetricTree" and completed.get("boosting_type") == "Ordered":
+            raise InputError(
+                f"CatBoost has no Ordered `boosting_type` with the grow_policy {growth}."
+            )
+        if completed["task_type"] == "GPU":
             if task.monotone:
                 raise InputError("CatBoost cannot honour `monotone` on a GPU.")
+            if completed.get("rsm", 1) < 1:
+                raise InputError("CatBoost cannot take an `rsm` below 1 on a GPU.")
+            if not import_library("catboost.utils").get_gpu_device_count():
+                raise SetupError("`task_type` is GPU, but CatBoost finds no CUDA GPU here.")
 
     def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:
-        growth = settings.get("grow_policy", "SymmetricTree")
-        sampling = settings.get("bootstrap_type", "MVS" if settings["task_type"] == "CPU" else None)
-        if name == "min_data_in_leaf" and growth == "SymmetricTree":
-            return "it needs the grow_policy Depthwise or Lossguide"
-        if name == "max_leaves" and growth != "Lossguide":
-            return "it needs the grow_policy Lossguide"
-        if name == "bagging_temperature" and sampling not in ("Bayesian", None):
-            return "it needs the bootstrap_type Bayesian"
-        if name == "subsample" and sampling not in ("Bernoulli", "MVS"):
-            return "it needs the bootstrap_type Bernoulli or MVS"
+        if reason := _why_unusable(name, settings):
+            return reason
         if name in ("one_hot_max_size", "max_ctr_complexity") and not task.has_categories:
             return "no feature is categorical"
         return super().why_ignored(name, settings, task)
@@ -168,7 +184,7 @@ class CatBoostLearner(Boosting):
         stopping: Problem | None,
         patience: int,
     ) -> tuple[Any, list[float]]:
-        from catboost import CatBoost
+        catboost = import_library("catboost")
 
         def pool(rows: Problem) -> Any:
             fields = {"label": rows.label, "baseline": rows.start, "thread_count": 1}
@@ -179,11 +195,13 @@ class CatBoostLearner(Boosting):
         family = training.family
         is_tweedie = family.name == "tweedie"
         loss = f"Tweedie:variance_power={family.power}" if is_tweedie else _LOSSES[family.link]
+        # Where a factor switches a setting off, CatBoost would refuse the setting.
+        params = {name: value for name, value in params.items() if not _why_unusable(name, params)}
         params = {**params, "loss_function": loss, "thread_count": 1, "allow_writing_files": False}
         if training.monotone:
             # By default constraints turn on a shrinkage that rescales the earlier trees.
             params.update(monotone_constraints=training.signs, model_shrink_rate=0)
-        model = CatBoost({**params, "logging_level": "Silent"})
+        model = catboost.CatBoost({**params, "logging_level": "Silent"})
         if stopping is None:
             return model.fit(pool(fitting), metric_period=params["iterations"]), []
         model.fit(

@@ -1,6 +1,6 @@
 """The GLM's design matrix: terms learned on training rows and replayed on any others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate, pairwise, product
 from math import prod
@@ -31,6 +31,8 @@ class Basis:
     points: list[float]  # the levels that have a column, or the knots
     names: list[str]
     drops_first: bool = False
+    # Each level's share of the exposure. A value that is no level is a mixture in these shares.
+    shares: list[float] = field(default_factory=list)
 
     def values(self, x: Floats, schema: Schema) -> Floats:
         """This factor's value in each row."""
@@ -38,6 +40,15 @@ class Basis:
         if not np.isfinite(values).all():
             raise InputError(f"The GLM term {self.names[0]} is not finite in some rows.")
         return values
+
+    def count_unseen(self, x: Floats, schema: Schema) -> int:
+        """How many rows have a number that is none of this factor's levels."""
+        if not self.shares or self.tree[0] == "column":
+            return 0
+        inner = self.tree[1]
+        if inner[0] == "column" and inner[1] in schema.categorical:
+            return 0
+        return int(np.count_nonzero(~np.isin(self.values(x, schema), self.points)))
 
     def entries(self, x: Floats, schema: Schema) -> Entries:
         """This factor's part of each row."""
@@ -48,6 +59,10 @@ class Basis:
         if self.kind == "levels":
             index = np.searchsorted(points, values).clip(max=len(points) - 1)[:, None]
             weights = (points[index] == values[:, None]).astype(float)
+            if self.shares and not weights.all():
+                is_level = points == values[:, None]
+                weights = np.where(weights > 0, is_level, self.shares)
+                index = np.broadcast_to(np.arange(len(points)), weights.shape)
         else:
             # Linear between knots, and flat beyond the training range.
             place = np.interp(values, points, np.arange(len(points)))
@@ -62,13 +77,15 @@ class Basis:
 Term = list[Basis]
 
 
-def formula_terms(formula: str, x: Floats, schema: Schema, pieces: int) -> list[Term]:
+def formula_terms(
+    formula: str, x: Floats, schema: Schema, pieces: int, volume: Floats
+) -> list[Term]:
     """Terms with treatment contrasts, the first level as the reference, as in R."""
     parsed = parse_formula(formula, schema)
     margins: set[frozenset[str]] = {frozenset(term) for term in parsed} | {frozenset()}
     terms = [
         [
-            _basis(text, tree, x, schema, pieces, drop=frozenset(term) - {text} in margins)
+            _basis(text, tree, x, schema, pieces, volume, drop=frozenset(term) - {text} in margins)
             for text, tree in term.items()
         ]
         for term in parsed
@@ -88,7 +105,9 @@ def automatic_terms(x: Floats, schema: Schema, pieces: int) -> list[Term]:
     for j, column in enumerate(schema.columns):
         tree: Tree = ["column", j]
         if column.levels is None:
-            terms.append([_basis(column.name, ["spline", tree], x, schema, pieces, drop=False)])
+            terms.append(
+                [_basis(column.name, ["spline", tree], x, schema, pieces, None, drop=False)]
+            )
         else:
             kept = np.sort(np.argsort(column.shares, kind="stable")[-most:])
             names = [f"{column.name}[{column.levels[code]}]" for code in kept]
@@ -100,20 +119,32 @@ def automatic_terms(x: Floats, schema: Schema, pieces: int) -> list[Term]:
     return _within_limit(terms)
 
 
-def _basis(text: str, tree: Tree, x: Floats, schema: Schema, pieces: int, *, drop: bool) -> Basis:
+def _basis(
+    text: str,
+    tree: Tree,
+    x: Floats,
+    schema: Schema,
+    pieces: int,
+    volume: Floats | None,
+    *,
+    drop: bool,
+) -> Basis:
     inner = tree[1] if tree[0] in ("C", "factor") else tree
     levels = schema.columns[inner[1]].levels if inner[0] == "column" else None
     values = np.asarray(evaluate(tree, x, schema), dtype=float)
     kind: Literal["levels", "spline"] = "levels"
+    shares: list[float] = []
     if tree[0] == "spline":
         points = knots(values, int(evaluate(tree[2], x, schema)) if len(tree) > 2 else pieces)
         kind = "spline" if len(points) > 1 else "levels"
     elif levels is not None or tree[0] in ("C", "factor", "cut"):
-        points = np.unique(values)
+        points, places = np.unique(values, return_inverse=True)
+        totals = np.bincount(places.ravel(), volume)
+        shares = (totals / totals.sum()).tolist()
     else:
         return Basis("linear", tree, [], [text])
     names = [f"{text}[{levels[int(p)] if levels else format(p, 'g')}]" for p in points]
-    return Basis(kind, tree, points.tolist(), names[drop:], drop)
+    return Basis(kind, tree, points.tolist(), names[drop:], drop, shares)
 
 
 def _within_limit(terms: list[Term]) -> list[Term]:

@@ -1,6 +1,7 @@
 """The CANN and the GLM as scikit-learn estimators, for single fits outside a study."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
@@ -8,12 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from rsmtune.data.columns import Floats, as_table
+from rsmtune.data.exposure import usual_longest
 from rsmtune.data.portfolio import Portfolio, assemble
 from rsmtune.data.roles import Roles
 from rsmtune.errors import InputError
+from rsmtune.frames import is_table
 from rsmtune.models.cann.export import keras_inputs, to_keras
 from rsmtune.models.cann.learner import CANNLearner
 from rsmtune.models.catalogue import describe_task, with_base
@@ -21,54 +25,93 @@ from rsmtune.models.families import Family
 from rsmtune.models.fitted import Model, annual_tariff
 from rsmtune.models.glm import GLMLearner, fit_glm
 from rsmtune.models.protocol import Training
+from rsmtune.models.sklearn_callers import refuse_fit_for_scorer, refuse_prediction_for_scorer
 
 Table: TypeAlias = pd.DataFrame | ArrayLike
+_VECTORS = ("exposure", "offset", "baseline")
 
 
-def _table(features: Table, **vectors: ArrayLike | None) -> pd.DataFrame:
-    """The features with each given vector as a column, under a name that no feature has."""
-    if not isinstance(features, pd.DataFrame):
+def feature_table(features: Table) -> pd.DataFrame:
+    """Return `X` as a frame whose rows are numbered from 0. A matrix gets the columns x1, x2..."""
+    if not is_table(features):
         matrix = np.asarray(features)
         if matrix.ndim != 2:
             raise InputError(f"`X` must have rows and columns, not {matrix.ndim} dimensions.")
         features = pd.DataFrame(matrix).rename(columns=lambda j: f"x{j + 1}").infer_objects()
-    table = as_table(features, "X").reset_index(drop=True)
-    for name, vector in vectors.items():
-        if vector is not None:
-            if np.size(vector) != len(table):
-                raise InputError(f"`{name}` has {np.size(vector)} values for {len(table)} rows.")
-            table[f"({name})"] = np.ravel(vector)
-    return table
+    return as_table(features, "X").reset_index(drop=True)
 
 
 class _Estimator(RegressorMixin, BaseEstimator):
     family: str
     tweedie_power: float
     categorical: Sequence[str]
+    exposure: str | None
+    offset: str | None
     model_: Model
 
-    def _prepare(self, X: Table, y: ArrayLike, **given: Any) -> tuple[Portfolio, Training]:
-        table = _table(X, y=y, **given)
-        named: dict[str, Any] = {k: f"({k})" for k, vector in given.items() if vector is not None}
-        roles = Roles("(y)", categorical=self.categorical, **named).resolve(table)
-        portfolio, _ = assemble(table, roles)
+    def _with_vectors(
+        self, X: Table, **vectors: ArrayLike | None
+    ) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """The features with each vector as a column, and those columns' names by role."""
+        table, columns = feature_table(X), {}
+        for role, vector in vectors.items():
+            named = getattr(self, role) if role in ("exposure", "offset") else None
+            if named is not None and vector is not None:
+                raise InputError(
+                    f"`{role}` is given twice: as the column {named!r}, and as values."
+                )
+            if named is not None:
+                columns[role] = named
+            elif vector is not None:
+                if np.size(vector) != len(table):
+                    raise InputError(
+                        f"`{role}` has {np.size(vector)} values for {len(table)} rows."
+                    )
+                columns[role] = f"({role})"
+                table[columns[role]] = np.ravel(vector)
+        return table, columns
+
+    def _prepare(self, X: Table, y: ArrayLike, **vectors: Any) -> tuple[Portfolio, Training, Roles]:
+        for role in ("exposure", "offset"):
+            if vectors[role] is not None:
+                refuse_fit_for_scorer(role)
+        table, columns = self._with_vectors(X, y=y, **vectors)
+        self.n_features_in_ = table.shape[1] - sum(v is not None for v in (y, *vectors.values()))
+        # Unlike a study's table, X holds only features, so no column of numbers is an identifier.
+        numeric = [name for name in table.select_dtypes("number") if name not in columns.values()]
+        roles = Roles(columns.pop("y"), categorical=self.categorical, **columns).resolve(table)
+        roles = replace(roles, keep=[name for name in numeric if name not in roles.withheld])
+        portfolio, notes = assemble(table, roles)
+        for note in notes:
+            warnings.warn(note.partition(" If it is")[0], stacklevel=3)
         family = Family.named(
-            self.family, has_exposure="exposure" in named, tweedie_power=self.tweedie_power
+            self.family, has_exposure=bool(roles.exposure), tweedie_power=self.tweedie_power
         )
-        family.check_target(portfolio, table["(y)"])
+        family.check_target(portfolio, table[roles.target])
         if roles.baseline:
             annual_tariff(family, table[roles.baseline])
-        self.n_features_in_ = table.shape[1] - 1 - len(named)
-        return portfolio, Training.prepare(portfolio, family)
+        return portfolio, Training.prepare(portfolio, family), roles
 
-    def _for(self, X: Table, **given: ArrayLike | None) -> tuple[Model, pd.DataFrame]:
+    def _keep(self, model: Model, portfolio: Portfolio, roles: Roles) -> None:
+        longest = None if portfolio.exposure is None else usual_longest(portfolio.exposure)
+        columns = {role: getattr(roles, role) for role in _VECTORS}
+        self.model_ = replace(model, longest_exposure=longest, **columns)
+
+    def _for(self, X: Table, **vectors: ArrayLike | None) -> tuple[Model, pd.DataFrame]:
         check_is_fitted(self, "model_")
-        if (given["baseline"] is None) != (self.model_.baseline is None):
+        table, columns = self._with_vectors(X, **vectors)
+        if ("baseline" in columns) != (self.model_.baseline is not None):
             raise InputError(
                 "`baseline` must be given both in fitting and in prediction, or in neither."
             )
-        named: dict[str, Any] = {k: f"({k})" for k, vector in given.items() if vector is not None}
-        return replace(self.model_, **named), _table(X, **given)
+        for role in self._lacking(columns):
+            refuse_prediction_for_scorer(role)
+        named: dict[str, Any] = dict.fromkeys(_VECTORS) | columns
+        return replace(self.model_, **named), table
+
+    def _lacking(self, given: Collection[str]) -> list[str]:
+        """The vectors that the fit had, and that are not among those given."""
+        return [role for role in _VECTORS if getattr(self.model_, role) and role not in given]
 
     def predict(
         self,
@@ -80,6 +123,22 @@ class _Estimator(RegressorMixin, BaseEstimator):
         """The expected target over `exposure`; without it, for one unit of exposure."""
         model, table = self._for(X, exposure=exposure, offset=offset, baseline=baseline)
         return model.predict(table)
+
+    def score(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        baseline: ArrayLike | None = None,
+    ) -> float:
+        """R squared of the expected targets. It needs each vector that the fit was given."""
+        check_is_fitted(self, "model_")
+        vectors = {"exposure": exposure, "offset": offset, "baseline": baseline}
+        if lacking := self._lacking(self._with_vectors(X, **vectors)[1]):
+            raise InputError(f"The model was fitted with `{lacking[0]}`, so `score` needs it too.")
+        return float(r2_score(y, self.predict(X, **vectors), sample_weight=sample_weight))
 
 
 class GLM(_Estimator):
@@ -99,6 +158,9 @@ class GLM(_Estimator):
         The stiffness of the automatic splines, and their number of pieces.
     categorical
         Numeric columns to treat as categories.
+    exposure, offset
+        Columns of `X` that hold these, in place of the vectors that `fit` and `predict` take.
+        scikit-learn's own cross-validation and searches need them so.
 
     Examples
     --------
@@ -117,6 +179,8 @@ class GLM(_Estimator):
         smoothing: float = 5.0,
         knots: int = 8,
         categorical: Sequence[str] = (),
+        exposure: str | None = None,
+        offset: str | None = None,
     ) -> None:
         self.formula = formula
         self.family = family
@@ -125,6 +189,8 @@ class GLM(_Estimator):
         self.smoothing = smoothing
         self.knots = knots
         self.categorical = categorical
+        self.exposure = exposure
+        self.offset = offset
 
     def fit(
         self,
@@ -135,14 +201,16 @@ class GLM(_Estimator):
         offset: ArrayLike | None = None,
     ) -> Self:
         """Fit the model. The family decides how `exposure` enters."""
-        portfolio, training = self._prepare(
+        portfolio, training, roles = self._prepare(
             X, y, exposure=exposure, weight=sample_weight, offset=offset
         )
         settings = {name: getattr(self, name) for name in GLMLearner.defaults}
         GLMLearner().check(settings, describe_task(portfolio, training.family, {}))
         linear = fit_glm(training, **settings)
         self.coefficients_ = linear.coefficients
-        self.model_ = Model.balanced(training, [linear])
+        for note in linear.notes:
+            warnings.warn(note, stacklevel=2)
+        self._keep(Model.balanced(training, [linear]), portfolio, roles)
         return self
 
 
@@ -169,7 +237,7 @@ class CANN(_Estimator):
         Stop on a tenth of the rows, after `patience` epochs without a gain.
     seeds, random_state
         How many networks are averaged on the link scale, and the first one's seed.
-    glm, family, tweedie_power, categorical
+    glm, family, tweedie_power, categorical, exposure, offset
         As `formula` and the arguments of the same names in `GLM`.
 
     Examples
@@ -203,6 +271,8 @@ class CANN(_Estimator):
         family: str = "poisson",
         tweedie_power: float = 1.5,
         categorical: Sequence[str] = (),
+        exposure: str | None = None,
+        offset: str | None = None,
     ) -> None:
         self.hidden = hidden
         self.epochs = epochs
@@ -222,6 +292,8 @@ class CANN(_Estimator):
         self.family = family
         self.tweedie_power = tweedie_power
         self.categorical = categorical
+        self.exposure = exposure
+        self.offset = offset
 
     def fit(
         self,
@@ -233,7 +305,7 @@ class CANN(_Estimator):
         baseline: ArrayLike | None = None,
     ) -> Self:
         """Fit the GLM and then the networks. `baseline`, in annual rates, replaces the GLM."""
-        portfolio, training = self._prepare(
+        portfolio, training, roles = self._prepare(
             X, y, exposure=exposure, weight=sample_weight, offset=offset, baseline=baseline
         )
         learner = CANNLearner()
@@ -245,7 +317,7 @@ class CANN(_Estimator):
         members = [learner.fit_many(training, [settings], seed)[0] for seed in seeds]
         self.epochs_ = [member.length for member in members]
         model = Model.balanced(training, members, base)
-        self.model_ = replace(model, baseline=None if base else "(baseline)")
+        self._keep(model, portfolio, roles)
         return self
 
     def to_keras(self) -> Any:

@@ -1,6 +1,5 @@
 """Response families. Each owns its link, its deviance and its use of exposure."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,13 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from rsmtune.data.columns import Floats, Ints, refuse_rows
+from rsmtune.data.columns import Flags, Floats, Ints, refuse_rows
 from rsmtune.data.portfolio import Portfolio
 from rsmtune.errors import DivergedError, InputError
 
 FAMILIES = ("poisson", "gamma", "tweedie", "gaussian", "binomial")
-_AMOUNT_NAME = re.compile("amount|amt|cost|loss|paid|incurred|sev|premium", re.IGNORECASE)
-_COUNT_NAME = re.compile("nb|count|num|freq|^n_?claims", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,11 @@ class Family:
         """Counts and occurrences take a log offset; amounts become weighted rates."""
         return self.name in ("poisson", "binomial")
 
+    @property
+    def exposure_is_claim_count(self) -> bool:
+        """A severity model's "exposure" is the number of claims behind each total."""
+        return self.name == "gamma"
+
     def check_target(self, portfolio: Portfolio, column: pd.Series) -> None:
         """Refuse targets outside the family's range, naming their rows in `column`."""
         y = portfolio.target
@@ -71,7 +73,12 @@ class Family:
         if self.name in rules:
             bad = np.zeros(len(column), dtype=bool)
             bad[portfolio.rows], rule = rules[self.name]
-            refuse_rows(bad, column, f"{rule} in the {self.name} family")
+            refuse_rows(
+                bad,
+                column,
+                f"{rule} in the {self.name} family",
+                "Mend it, or name another `family`.",
+            )
 
     def response(self, portfolio: Portfolio) -> Response:
         """Bring exposure into the fit: the one place where that happens."""
@@ -179,6 +186,19 @@ class Family:
             return np.asarray(np.exp(eta) / special.exprel(np.exp(eta)))
         return np.exp((2 - self.power) * eta)
 
+    def curvature(self, y: Floats, eta: Floats) -> Floats:
+        """The weights of a Newton step: the second derivative of `loss` under a log link."""
+        if self.link != "log" or self.power == 1:
+            return self.information(eta)
+        p = self.power
+        return (2 - p) * np.exp((2 - p) * eta) + (p - 1) * y * np.exp((1 - p) * eta)
+
+    def is_extreme(self, y: Floats) -> Flags:
+        """Which targets only an infinite linear predictor would match."""
+        if self.link == "identity":
+            return np.zeros(len(y), dtype=bool)
+        return (y == 0) | ((y == 1) & (self.name == "binomial"))
+
     def balance(self, response: Response, score: Floats | float = 0.0) -> float:
         """The shift of the scores that makes predicted and actual totals equal."""
         eta, weight = response.offset + score, response.weight
@@ -201,25 +221,22 @@ class Family:
         )
 
 
-def guess_family(portfolio: Portfolio, column: pd.Series) -> str:
-    """The family that a target suggests. Claim counts are Poisson; amounts never are."""
-    y, name = portfolio.target, str(column.name)
-    has_exposure = portfolio.exposure is not None
-    amount, nonzero = bool(_AMOUNT_NAME.search(name)), np.abs(y[y != 0])
-    count = bool(_COUNT_NAME.search(name))
-    mostly_zero = len(nonzero) < 0.95 * len(y)
-    if pd.api.types.is_bool_dtype(column):
-        return "binomial"
+def guess_family(y: Floats, exposure: Floats | None, *, is_flag: bool) -> str:
+    """The family that a target's values suggest. Claim counts are Poisson; amounts never are."""
     if np.isin(y, (0, 1)).all():
-        return "poisson" if has_exposure or count else "binomial"
-    # A few negative claims are errors, to be refused by name; many make another kind of target.
-    if (y < 0).any() and not (has_exposure or mostly_zero or amount or count):
+        return "poisson" if exposure is not None and not is_flag else "binomial"
+    positive, has_zeros = y[y > 0], np.mean(y == 0) > 0.05
+    # A few negative claims are errors, to be refused by row; many make another kind of target.
+    if len(positive) < 2 or np.count_nonzero(y < 0) > 0.2 * len(positive):
         return "gaussian"
-    small = np.median(nonzero) <= (20 if has_exposure or mostly_zero else 0)
-    if (y % 1 == 0).all() and (count or (small and not amount)):
-        return "poisson"
-    if mostly_zero:
-        return "tweedie"
-    if amount or has_exposure or pd.Series(y).skew() > 2:
+    is_skewed = positive.std() > 0.6 * positive.mean() and pd.Series(positive).skew() > 1
+    if not (y % 1).any():
+        is_small = np.median(positive) <= 20
+        # Counts summed over many policies are large, but not for their exposure.
+        is_sum_of_counts = exposure is not None and not has_zeros and y.sum() <= 2 * exposure.sum()
+        varies_as_counts = exposure is not None or has_zeros or y.var() > 0.8 * y.mean()
+        if (is_small and varies_as_counts) or is_sum_of_counts:
+            return "poisson"
+    if has_zeros or exposure is not None or is_skewed:
         return "tweedie" if (y == 0).any() else "gamma"
     return "gaussian"

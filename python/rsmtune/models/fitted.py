@@ -1,5 +1,6 @@
 """A fitted model: scorers, with all that is needed to price a table and to store them."""
 
+import hashlib
 import json
 import warnings
 from collections.abc import Sequence
@@ -11,13 +12,16 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.data.columns import Floats, Ints, as_table, refuse_rows
+from rsmtune.data.exposure import refuse_longer_than_fitted
 from rsmtune.data.portfolio import read_complete, read_volume
 from rsmtune.data.schema import UNSEEN, Schema
-from rsmtune.errors import DivergedError, InputError
+from rsmtune.errors import DivergedError, InputError, reading
 from rsmtune.models.families import Family
+from rsmtune.models.metrics import refuse_diverged
 from rsmtune.models.protocol import Scorer, Training, load_scorer
 
-FORMAT = 1
+# Format 2 added `longest_exposure`, the checksums of the files, and the shares of a GLM's levels.
+FORMAT = 2
 _BALANCE_SAMPLE = 50_000
 
 
@@ -41,6 +45,7 @@ class Model:
     baseline_is_amount: bool = False
     loading: float = 1.0
     held: dict[str, float | str] = field(default_factory=dict)
+    longest_exposure: float | None = None  # in training, but for the longest hundredth
 
     @classmethod
     def balanced(
@@ -74,7 +79,10 @@ class Model:
             score = score + training.start[rows]
         if not np.isfinite(score).all():
             raise DivergedError("Predictions are not finite.")
-        return replace(model, shift=family.balance(response, score))
+        shift = family.balance(response, score)
+        if not quick:
+            refuse_worse_than_start(training, score + shift)
+        return replace(model, shift=shift)
 
     def _score_known(self, x: Floats) -> Floats:
         score = _mean_score(self.members, x) + self.shift
@@ -104,6 +112,13 @@ class Model:
         """
         table = as_table(table).assign(**self.held)
         x, notes = self.schema.encode(table)
+        for scorer in filter(None, (*self.members, self.base)):
+            notes += [
+                f"{count:,} rows have a value not met in training in {term} "
+                "and get its neutral value."
+                for term, count in scorer.unseen_values(x).items()
+                if count
+            ]
         outside = [f"{n:,} in {name!r}" for name, n in self.schema.outside(x).items() if n]
         if outside:
             notes.append(f"Values outside the training range: {', '.join(outside)}.")
@@ -112,6 +127,7 @@ class Model:
         given = np.zeros(len(x))
         if (tariff := read_complete(table, self.baseline)) is not None:
             exposure = read_volume(table, self.exposure) if self.baseline_is_amount else None
+            self.check_exposure_unit(exposure)
             rates = pd.Series(tariff, name=self.baseline)
             given += self.family.to_link(annual_tariff(self.family, rates, exposure))
         if (offset := read_complete(table, self.offset)) is not None:
@@ -124,11 +140,26 @@ class Model:
         if rate or self.exposure is None:
             return None
         if self.exposure.casefold() not in map(str.casefold, table.columns):
-            unit = "for one claim" if self.family.name == "gamma" else "annual rates"
+            unit = "for one claim" if self.family.exposure_is_claim_count else "annual rates"
             message = f"The table has no column {self.exposure!r}, so predictions are {unit}."
             warnings.warn(message, stacklevel=2)
             return None
-        return read_volume(table, self.exposure)
+        exposure = read_volume(table, self.exposure)
+        self.check_exposure_unit(exposure)
+        if exposure is not None and self.family.exposure_is_claim_count and not exposure.all():
+            message = f"{np.sum(exposure == 0):,} rows have no claim, and get the cost of one."
+            warnings.warn(message, stacklevel=2)
+            return np.where(exposure == 0, 1.0, exposure)
+        return exposure
+
+    def check_exposure_unit(self, exposure: Floats | None) -> None:
+        """Refuse exposures that seem to be in another unit than those of training."""
+        if (
+            exposure is not None
+            and self.longest_exposure
+            and not self.family.exposure_is_claim_count
+        ):
+            refuse_longer_than_fitted(exposure, str(self.exposure), self.longest_exposure)
 
     def linear_predictor(self, table: pd.DataFrame) -> Floats:
         """Each row's price for one unit of exposure, on the link scale."""
@@ -154,23 +185,42 @@ class Model:
             "schema": asdict(self.schema),
             "members": [member.kind for member in self.members],
             "base": self.base.kind if self.base else None,
+            "checksums": {path.name: _checksum(path) for path in sorted(folder.iterdir())},
         }
         (folder / "model.json").write_text(json.dumps(stored))
 
     @classmethod
     def load(cls, folder: Path, trusted: Sequence[str] = ()) -> Self:
-        """Read a model that `save` wrote."""
-        stored = json.loads((folder / "model.json").read_text())
-        if stored.pop("format") != FORMAT:
-            raise InputError(f"The model in {folder} is of a newer format; upgrade rsmtune.")
-        kinds = enumerate(stored.pop("members"))
-        return cls(
-            Family(**stored.pop("family")),
-            Schema.from_json(stored.pop("schema")),
-            tuple(load_scorer(kind, folder / f"member-{i}", trusted) for i, kind in kinds),
-            load_scorer(kind, folder / "base", trusted) if (kind := stored.pop("base")) else None,
-            **stored,
-        )
+        """Read a model that `save` wrote, or say which of its files is damaged."""
+        with reading(folder / "model.json"):
+            stored = json.loads((folder / "model.json").read_text())
+            if stored.pop("format") > FORMAT:
+                raise InputError(f"The model in {folder} is of a newer format; upgrade rsmtune.")
+            for name, checksum in stored.pop("checksums", {}).items():
+                with reading(folder / name):
+                    if _checksum(folder / name) != checksum:
+                        raise ValueError("its contents have changed since it was written")
+            kinds, base = enumerate(stored.pop("members")), stored.pop("base")
+            return cls(
+                Family(**stored.pop("family")),
+                Schema.from_json(stored.pop("schema")),
+                tuple(load_scorer(kind, folder / f"member-{i}", trusted) for i, kind in kinds),
+                load_scorer(base, folder / "base", trusted) if base else None,
+                **stored,
+            )
+
+
+def _checksum(path: Path) -> str:
+    # Version control may change the line ends of a text file.
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+
+
+def refuse_worse_than_start(training: Training, score: Floats) -> None:
+    """Refuse scores of the training rows that are far worse than a flat rate, and than the base."""
+    family, response = training.family, training.response
+    starts = [np.zeros(len(score))] + ([] if training.start is None else [training.start])
+    start_loss = max(family.deviance(response, s + family.balance(response, s)) for s in starts)
+    refuse_diverged(family.deviance(response, score), start_loss, "training")
 
 
 def _mean_score(members: Sequence[Scorer], x: Floats) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rsmtune.data.columns import Floats
 from rsmtune.models.families import Family
+from rsmtune.models.libraries import import_library
 from rsmtune.models.lightgbm import REPEATABLE, LightGBMTrees
 from rsmtune.models.protocol import Learner, Scorer, Settings, Task, Training, require_range
 
@@ -77,8 +78,7 @@ class ForestLearner(Learner):
         *,
         final: bool,  # noqa: ARG002
     ) -> list[Scorer]:
-        import lightgbm
-
+        lightgbm = import_library("lightgbm")
         family, response = training.family, training.response
         residual, weight = training.working_residuals()
         centre = np.average(response.offset, weights=weight) + family.balance(response)

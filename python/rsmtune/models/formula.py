@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -109,7 +109,8 @@ def _compile(text: str, schema: Schema) -> Tree:
             case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in _FUNCTIONS:
                 fewest, most = _ARGUMENTS.get(name, (1, 1))
                 if fewest <= len(args) <= most:
-                    return [name, *(walk(argument, name) for argument in args)]
+                    first, *rest = (walk(argument, name) for argument in args)
+                    return [name, first, *(_edges(rest, text) if name == "cut" else rest)]
         allowed = ", ".join(name for name in _FUNCTIONS if name.isidentifier())
         raise InputError(
             f"A formula cannot hold {text!r}. It may use arithmetic and {allowed}; "
@@ -117,6 +118,22 @@ def _compile(text: str, schema: Schema) -> Tree:
         )
 
     return walk(ast.parse(plain, mode="eval").body, "")
+
+
+def nodes(tree: Tree) -> Iterator[Tree]:
+    """A tree and all its branches."""
+    yield tree
+    for branch in tree[1:]:
+        if isinstance(branch, list):
+            yield from nodes(branch)
+
+
+def _edges(trees: list[Tree], text: str) -> list[Tree]:
+    """The edges of `cut` as numbers in rising order, whatever order they were given in."""
+    if any(node[0] == "column" for tree in trees for node in nodes(tree)):
+        raise InputError(f"In {text!r}, the edges must be numbers, and not columns.")
+    edges = {float(evaluate(tree, np.zeros((0, 0)), Schema(()))) for tree in trees}
+    return [["number", edge] for edge in sorted(edges)]
 
 
 def evaluate(tree: Tree, x: Floats, schema: Schema) -> Any:

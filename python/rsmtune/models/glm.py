@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,11 +15,12 @@ from rsmtune.data.schema import Schema
 from rsmtune.errors import InputError
 from rsmtune.models import design
 from rsmtune.models.design import Basis, Term
-from rsmtune.models.families import Family, Response
-from rsmtune.models.fisher import maximise
+from rsmtune.models.dispersion import robust_dispersion
+from rsmtune.models.fisher import Design, maximise
 from rsmtune.models.protocol import Learner, Scorer, Settings, Task, Training, require_range
+from rsmtune.models.separation import fit_with_credibility
 
-_CHUNK = 16_384
+_CHUNK, _MOST_PENALTY_ROUNDS = 16_384, 10
 # The automatic recipe's prior precision of a level's effect: a standard deviation of 0.2.
 _AUTOMATIC_PENALTY = 25.0
 
@@ -32,8 +33,10 @@ class Linear(Scorer):
     schema: Schema
     terms: list[Term]
     beta: Floats
-    # The inverse of the penalised information, just after a fit. It is not stored.
-    covariance: Floats | None = None
+    # Just after a fit, a matrix whose product with its own transpose is the inverse of the
+    # penalised information; and what the user should know of the fit. Neither is stored.
+    covariance_root: Floats | None = None
+    notes: list[str] = field(default_factory=list)
 
     @property
     def coefficients(self) -> pd.Series:
@@ -47,6 +50,10 @@ class Linear(Scorer):
             for term, span in zip(self.terms, design.spans(self.terms), strict=True):
                 score[rows] += design.term_effect(term, self.beta[span], x[rows], self.schema)
         return score
+
+    def unseen_values(self, x: Floats) -> dict[str, int]:
+        bases = {b.names[0].rpartition("[")[0]: b for term in self.terms for b in term}
+        return {name: basis.count_unseen(x, self.schema) for name, basis in bases.items()}
 
     def save(self, stem: Path) -> None:
         stored = {
@@ -115,42 +122,104 @@ def fit_glm(
     knots: int = 8,
 ) -> Linear:
     """Fit a GLM. Without a penalty, a formula gives the maximum-likelihood fit, as R's `glm`."""
-    x, schema, automatic = training.x, training.schema, formula == "auto"
-    if automatic:
-        terms = design.automatic_terms(x, schema, int(knots))
-    else:
-        terms = design.formula_terms(formula, x, schema, int(knots))
+    x, schema, family, response = training.x, training.schema, training.family, training.response
+    automatic, terms = formula == "auto", _terms(training, formula, knots)
     if penalty is None:
         penalty = _AUTOMATIC_PENALTY if automatic else 0.0
+    precision = _prior_precision(training, terms, penalty, smoothing if automatic else None)
+    ordered = [
+        (span, sign)
+        for term, span in zip(terms, design.spans(terms), strict=True)
+        if automatic and term[0].kind == "spline" and (sign := training.signs[term[0].tree[1][1]])
+    ]
+    matrix = Design(
+        [design.design_matrix(terms, x[i : i + _CHUNK], schema) for i in range(0, len(x), _CHUNK)]
+    )
+    relaxable = design.spans(terms) if automatic else []
+    precision, start = _scaled_penalty(matrix, training, precision, ordered, relaxable)
+    fit = maximise(matrix, family, response, precision, start, ordered)
+    if penalty or automatic or not fit.runaway.any():
+        information = response.weight * family.information(fit.eta)
+        return Linear(schema, terms, fit.beta, fit.solver.root(information, precision))
+    claim_weight = robust_dispersion(
+        family, response, response.offset + family.balance(response), 1
+    )
+    beta, root = fit_with_credibility(matrix, family, response, fit.runaway, claim_weight)
+    beta[0] += family.balance(response, matrix.times(beta))
+    note = (
+        f"The GLM's likelihood has no maximum for {fit.runaway.sum():,} rows, as in a level "
+        "without claims. Each such level is priced as if it also had one claim at the book's rate."
+    )
+    return Linear(schema, terms, beta, root, [note])
+
+
+def _terms(training: Training, formula: str, knots: int) -> list[Term]:
+    if formula == "auto":
+        return design.automatic_terms(training.x, training.schema, int(knots))
+    return design.formula_terms(formula, training.x, training.schema, int(knots), training.volume)
+
+
+def check_formula(formula: str, knots: int, training: Training) -> None:
+    """Refuse a formula that is unreadable, too large, or not finite in some of these rows."""
+    for term in _terms(training, formula, knots):
+        for basis in term:
+            basis.values(training.x, training.schema)
+
+
+def _prior_precision(
+    training: Training, terms: list[Term], penalty: float, smoothing: float | None
+) -> Floats:
+    """The penalty's matrix at a dispersion of one. Without `smoothing`, splines are as levels."""
     blocks = [np.zeros((1, 1))]
     for term in terms:
         size = design.width(term)
-        if automatic and term[0].kind == "spline":
+        if smoothing is not None and term[0].kind == "spline":
             # A random walk from knot to knot; the slight ridge settles its level.
             steps = np.diff(np.eye(size), axis=0)
             blocks.append(smoothing * (size - 1) * steps.T @ steps + 1e-3 * np.eye(size))
         else:
             # Numbers are penalised per standard deviation, whatever their unit.
-            numbers = [b.values(x, schema).var() for b in term if b.kind == "linear" and penalty]
-            blocks.append(penalty * np.prod(numbers) * np.eye(size))
-    precision = linalg.block_diag(*blocks) * _dispersion(training.family, training.response)
-    ordered = [
-        (span, training.signs[term[0].tree[1][1]])
-        for term, span in zip(terms, design.spans(terms), strict=True)
-        if automatic and term[0].kind == "spline"
-    ]
-    matrix = [
-        design.design_matrix(terms, x[start : start + _CHUNK], schema)
-        for start in range(0, len(x), _CHUNK)
-    ]
-    fit = maximise(matrix, training.family, training.response, precision, ordered)
-    return Linear(schema, terms, *fit)
+            numbers = [b for b in term if b.kind == "linear" and penalty]
+            variances = [basis.values(training.x, training.schema).var() for basis in numbers]
+            blocks.append(penalty * np.prod(variances) * np.eye(size))
+    return linalg.block_diag(*blocks)
 
 
-def _dispersion(family: Family, response: Response) -> float:
-    """Pearson's dispersion about the null model, which makes a penalty free of the currency."""
-    if family.link != "log":
-        return 1.0
-    mean = family.mean(response.offset + family.balance(response))
-    pearson = response.weight * (response.y - mean) ** 2 / mean**family.power
-    return max(float(pearson.mean()), 1e-12)
+def _scaled_penalty(
+    matrix: Design,
+    training: Training,
+    precision: Floats,
+    ordered: Sequence[tuple[slice, int]],
+    relaxable: Sequence[slice],
+) -> tuple[Floats, Floats]:
+    """The penalty's matrix as the data scale it, and rough coefficients under it.
+
+    Under a log link it is multiplied by the dispersion about the fit, which frees it of the
+    currency. About the null model the dispersion would hold the signal too. Each `relaxable`
+    term's penalty is also eased where its effects are plainly larger than the prior allows.
+    """
+    family, response = training.family, training.response
+    beta = np.zeros(len(precision))
+    beta[0] = family.balance(response)
+    if not precision.any():
+        return precision, beta
+    null_dispersion = robust_dispersion(family, response, response.offset + beta[0], 1) or 1.0
+    scales = np.full(len(beta), null_dispersion if family.link == "log" else 1.0)
+    for _ in range(_MOST_PENALTY_ROUNDS):
+        scaled = precision * scales
+        rough = maximise(matrix, family, response, scaled, beta, ordered, 1e-3)
+        beta, before = rough.beta, scales
+        # Each coefficient's share of a degree of freedom.
+        freedom = 1 - np.sum((scaled @ rough.root) * rough.root, axis=1)
+        dispersion = robust_dispersion(family, response, rough.eta, freedom.sum())
+        dispersion = max(dispersion, 1e-4 * null_dispersion)
+        scales = np.full(len(beta), dispersion if family.link == "log" else 1.0)
+        for span in relaxable:
+            # Under an identity link, the prior's unit is the noise's standard deviation.
+            unit = dispersion if family.link == "identity" else 1.0
+            size = beta[span] @ precision[span, span] @ beta[span] / unit
+            # MacKay's update of a variance, with the prior counted as two observations.
+            scales[span] *= min((2 + freedom[span].sum()) / (2 + size), 1.0)
+        if np.abs(scales / before - 1).max() < 0.1:
+            break
+    return precision * scales, beta

@@ -1,5 +1,6 @@
 """LightGBM."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +10,11 @@ import numpy as np
 
 from rsmtune.data.columns import Floats
 from rsmtune.models.boosting import Boosting, Problem, scoring_threads
+from rsmtune.models.libraries import import_library
 from rsmtune.models.protocol import Scorer, Settings, Task, Training
 
 _OBJECTIVES = {"gaussian": "regression", "binomial": "cross_entropy"}
+_LARGEST_STEP = 1.0  # of one tree, on the link scale
 REPEATABLE = {
     "deterministic": True,
     "force_row_wise": True,
@@ -38,9 +41,14 @@ class LightGBMTrees(Scorer):
 
     @classmethod
     def load(cls, stem: Path, trusted: Sequence[str]) -> Self:  # noqa: ARG003
-        from lightgbm import Booster
-
-        model = Booster(model_str=stem.with_suffix(".txt").read_text())
+        text = stem.with_suffix(".txt").read_text()
+        # Given the trees' sizes, LightGBM parses them in threads, and aborts on any error there.
+        sizes = re.search("^tree_sizes=(.*)\n", text, re.MULTILINE)
+        trees = re.search("^Tree=0$.*(?=^end of trees)", text, re.MULTILINE | re.DOTALL)
+        if not (sizes and trees) or len(trees[0]) != sum(map(int, sizes[1].split())):
+            raise ValueError("its trees are incomplete")
+        whole_trees = text[: trees.end()].replace(sizes[0], "") + "end of trees\n"
+        model = import_library("lightgbm").Booster(model_str=whole_trees)
         return cls(model, model.current_iteration())
 
 
@@ -121,9 +129,7 @@ class LightGBMLearner(Boosting):
         stopping: Problem | None,
         patience: int,
     ) -> tuple[Any, list[float]]:
-        import lightgbm
-
-        family = training.family
+        lightgbm, family = import_library("lightgbm"), training.family
 
         def dataset(rows: Problem, reference: Any = None) -> Any:
             return lightgbm.Dataset(
@@ -154,6 +160,9 @@ class LightGBMLearner(Boosting):
             **({"monotone_constraints": training.signs} if training.monotone else {}),
             **REPEATABLE,
         }
+        if family.link != "identity":
+            # A leaf's Newton step has no bound, and where it overshoots the next one is larger.
+            params["max_delta_step"] = _LARGEST_STEP / params["learning_rate"]
         rounds, rows = params.pop("num_iterations"), dataset(fitting)
         if stopping is None:
             return lightgbm.train(params, rows, rounds), []

@@ -8,6 +8,7 @@ import numpy as np
 
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.portfolio import Portfolio
+from rsmtune.errors import DivergedError
 from rsmtune.models.families import Family, Response
 
 
@@ -70,6 +71,16 @@ class Book:
     def lorenz(self, score: Floats) -> tuple[Floats, Floats]:
         """Shares of exposure and of the target, cumulated from the lowest annual rate up."""
         return _cumulated(self.rate(score), self.volume, self.weight * self.target)
+
+
+def refuse_diverged(loss: float, flat_loss: float, rows: str) -> None:
+    """Refuse a fit that is far worse than one flat rate, which overfitting alone cannot explain."""
+    times = 2 if rows == "training" else 10
+    if not loss <= times * flat_loss + 1e-12:
+        raise DivergedError(
+            f"The fit diverged: its deviance on the {rows} rows is {loss:.3g}, where one flat rate "
+            f"has {flat_loss:.3g}."
+        )
 
 
 def _cumulated(key: Floats, across: Floats, up: Floats) -> tuple[Floats, Floats]:

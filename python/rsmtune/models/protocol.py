@@ -15,7 +15,7 @@ from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.portfolio import Portfolio
 from rsmtune.data.schema import Schema
 from rsmtune.data.splits import Split, holdout
-from rsmtune.errors import InputError
+from rsmtune.errors import InputError, reading
 from rsmtune.models.families import Family, Response
 
 Settings = dict[str, Any]
@@ -42,6 +42,10 @@ class Scorer(ABC):
     def score(self, x: Floats) -> Floats:
         """Scores of rows in which every level is a known one."""
 
+    def unseen_values(self, x: Floats) -> dict[str, int]:  # noqa: ARG002
+        """By term, how many rows have a number that it takes as a level, but never met."""
+        return {}
+
     @abstractmethod
     def save(self, stem: Path) -> None:
         """Write files named `stem` plus an ending, none of which can run code when read."""
@@ -56,7 +60,8 @@ def load_scorer(kind: str, stem: Path, trusted: Sequence[str]) -> Scorer:
     """Read a stored scorer of any kind."""
     module, name = _SCORERS[kind]
     reader: type[Scorer] = getattr(import_module(f"rsmtune.models.{module}"), name)
-    return reader.load(stem, trusted)
+    with reading(stem.with_suffix(".*")):
+        return reader.load(stem, trusted)
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,12 @@ class Training:
         information = family.information(eta)
         weight = response.weight * information
         return -family.slope(response.y, eta) / information, weight / weight.mean()
+
+    @property
+    def volume(self) -> Floats:
+        """What each row stands for, in proportion to its exposure and weight."""
+        response = self.response
+        return response.weight * (np.exp(response.offset) if self.family.exposure_is_offset else 1)
 
     @property
     def signs(self) -> list[int]:
@@ -170,6 +181,9 @@ class Learner(ABC):
                 f"The {self.name} model cannot honour `monotone`; the built-in ones can."
             )
         self.complete(settings)
+
+    def check_storable(self) -> None:  # noqa: B027
+        """Refuse a model that could not be read again from a study's folder."""
 
     def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:  # noqa: ARG002
         """Why the setting `name` would do nothing beside these completed settings, if so."""

@@ -1,15 +1,18 @@
 """Any scikit-learn regressor, classifier or pipeline."""
 
+import copy
+import inspect
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -18,32 +21,102 @@ from rsmtune.data.schema import Schema
 from rsmtune.errors import InputError
 from rsmtune.models.families import Family
 from rsmtune.models.protocol import Learner, Scorer, Settings, Task, Training
+from rsmtune.models.sklearn_files import read_estimator, refuse_unstorable, write_estimator
 
-# Tree structures are plain arrays, which skops nevertheless wants vouched for.
-_TRUSTED = (
-    "numpy.dtype",
-    "sklearn.tree._tree.Tree",
-    "sklearn.ensemble._hist_gradient_boosting.",
-    "sklearn._loss.",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.neighbors._ball_tree.BallTree",
-    "sklearn.metrics._dist_metrics.",
-    "sklearn.neural_network._stochastic_optimizers.",
-)
 _FLOOR = 1e-6  # the least prediction, as a share of the mean
 
 
-def _final_step(estimator: Any) -> tuple[str, Any]:
-    """The prefix of the last step's parameters, and that step."""
-    if isinstance(estimator, Pipeline):
-        prefix, step = _final_step(estimator[-1])
-        return f"{estimator.steps[-1][0]}__{prefix}", step
-    return "", estimator
+def _library(estimator: Any) -> str:
+    return type(estimator).__module__.partition(".")[0]
 
 
-def _features(estimator: Any, schema: Schema, x: Floats) -> pd.DataFrame | Floats:
-    """A pipeline gets the named columns; a bare estimator gets numbers without gaps."""
+def _parts(estimator: Any) -> Iterator[Any]:
+    """An estimator, and every estimator inside it."""
+    yield estimator
+    for part in estimator.get_params().values():
+        if hasattr(part, "get_params") and not isinstance(part, type):
+            yield part
+
+
+def _unfitted_copy(estimator: Any) -> Any:
+    # CatBoost's estimators copy their list of categorical features, which `clone` forbids.
+    if _library(estimator) == "catboost":
+        return type(estimator)(**copy.deepcopy(estimator.get_params()))
+    return clone(estimator)
+
+
+def _run_parameters(estimator: Any, seed: int) -> dict[str, Any]:
+    """An estimator's seed; and what keeps a boosting library quiet, and on its worker's core."""
+    given = estimator.get_params(deep=False)
+    if _library(estimator) == "catboost":
+        # It refuses two synonyms of one parameter.
+        seeded = {"random_seed" if "random_seed" in given else "random_state": seed}
+        quiet = {} if {"verbose", "silent", "logging_level"} & set(given) else {"verbose": False}
+        return seeded | quiet | {"allow_writing_files": False, "thread_count": 1}
+    seeded = {"random_state": seed} if "random_state" in given else {}
+    return seeded | ({"verbose": -1, "n_jobs": 1} if _library(estimator) == "lightgbm" else {})
+
+
+def _is_classifier(estimator: Any) -> bool:
+    # `sklearn.base.is_classifier` fails on estimators from elsewhere that have no tags.
+    return hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+
+
+def _takes_named_columns(estimator: Any) -> bool:
+    """Whether an estimator prepares its own columns."""
+    return isinstance(estimator, Pipeline) or any(
+        isinstance(part, ColumnTransformer) or part.get_params(deep=False).get("cat_features")
+        for part in _parts(estimator)
+    )
+
+
+def _weight_argument(estimator: Any) -> str | None:
+    """The argument of `fit` by which weights reach every model in an estimator, if any."""
     if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return (inner := _weight_argument(last)) and f"{name}__{inner}"
+    if isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is not None:
+        return _weight_argument(estimator.regressor)
+    members = [member for _, member in getattr(estimator, "estimators", ()) if member != "drop"]
+    takes_weights = all(map(_weight_argument, members)) and (
+        bool(members)
+        or isinstance(estimator, TransformedTargetRegressor)
+        or has_fit_parameter(estimator, "sample_weight")
+    )
+    return "sample_weight" if takes_weights else None
+
+
+class _WeightedPipeline(Pipeline):
+    """A pipeline that takes `sample_weight` by that name, as stacking and voting pass it on."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        return super().fit(X, y, **{str(_weight_argument(self)): sample_weight})
+
+
+def _fit_weighted(estimator: Any, features: Any, y: Floats, weight: Floats) -> None:
+    ensembles = [part for part in _parts(estimator) if hasattr(part, "estimators")]
+    for ensemble in ensembles:
+        for _, member in ensemble.estimators:
+            if type(member) is Pipeline:
+                member.__class__ = _WeightedPipeline
+    estimator.fit(features, y, **{str(_weight_argument(estimator)): weight})
+    _restore_pipelines(estimator)
+
+
+def _restore_pipelines(value: Any) -> None:
+    """Leave only scikit-learn's own types in a fitted estimator, since it may be stored."""
+    if type(value) is _WeightedPipeline:
+        value.__class__ = Pipeline
+    if isinstance(value, list | tuple):
+        for each in value:
+            _restore_pipelines(each)
+    elif hasattr(value, "get_params"):
+        _restore_pipelines(list(vars(value).values()))
+
+
+def _features(schema: Schema, x: Floats, *, named: bool) -> pd.DataFrame | Floats:
+    """The named columns; or else numbers without gaps, with a flag for each level."""
+    if named:
         return pd.DataFrame(
             {
                 column.name: values
@@ -71,10 +144,11 @@ class Wrapped(Scorer):
     schema: Schema
     family: Family
     floor: float
+    named_columns: bool
 
     def score(self, x: Floats) -> Floats:
-        features = _features(self.estimator, self.schema, x)
-        if is_classifier(self.estimator):
+        features = _features(self.schema, x, named=self.named_columns)
+        if _is_classifier(self.estimator):
             mean = self.estimator.predict_proba(features)[:, 1]
         else:
             mean = np.ravel(self.estimator.predict(features))
@@ -83,27 +157,19 @@ class Wrapped(Scorer):
         return self.family.to_link(mean.astype(float))
 
     def save(self, stem: Path) -> None:
-        from skops.io import dump
-
-        dump(self.estimator, stem.with_suffix(".skops"))
+        write_estimator(self.estimator, stem.with_suffix(".skops"))
         stored = {"schema": asdict(self.schema), "family": asdict(self.family), "floor": self.floor}
-        stem.with_suffix(".json").write_text(json.dumps(stored))
+        stem.with_suffix(".json").write_text(
+            json.dumps(stored | {"named_columns": self.named_columns})
+        )
 
     @classmethod
     def load(cls, stem: Path, trusted: Sequence[str]) -> Self:
-        from skops.io import get_untrusted_types, load
-
-        path = stem.with_suffix(".skops")
-        types = get_untrusted_types(file=path)
-        unknown = [name for name in types if not name.startswith(_TRUSTED) and name not in trusted]
-        if unknown:
-            raise InputError(
-                f"The stored model holds {', '.join(unknown)}, which could run code. "
-                "If you know these types, list them in `trusted`."
-            )
+        estimator = read_estimator(stem.with_suffix(".skops"), trusted)
         stored = json.loads(stem.with_suffix(".json").read_text())
         schema, family = Schema.from_json(stored["schema"]), Family(**stored["family"])
-        return cls(load(path, trusted=types), schema, family, stored["floor"])
+        named = stored.get("named_columns", isinstance(estimator, Pipeline))
+        return cls(estimator, schema, family, stored["floor"], named)
 
 
 class SklearnLearner(Learner):
@@ -112,20 +178,32 @@ class SklearnLearner(Learner):
     honours_monotone = False
 
     def __init__(self, estimator: Any) -> None:
-        self.estimator = clone(estimator)
+        self.estimator = _unfitted_copy(estimator)
         self.name = type(estimator).__name__
 
     def describe(self) -> str:
-        text = " ".join(self.estimator.__repr__(N_CHAR_MAX=10**6).split())
+        if _library(self.estimator) == "sklearn":
+            text = " ".join(self.estimator.__repr__(N_CHAR_MAX=10**6).split())
+        else:
+            text = f"{self.name}({self.estimator.get_params()})"
         return re.sub(" at 0x[0-9a-f]+", "", text)
 
     def known(self) -> list[str]:
-        return list(self.estimator.get_params())
+        # CatBoost's estimators report only the parameters that were given.
+        own = self.estimator.get_params()
+        prefixed = {"": self.estimator} | {f"{name}__": part for name, part in own.items()}
+        unset = [
+            prefix + name
+            for prefix, part in prefixed.items()
+            if _library(part) == "catboost"
+            for name in inspect.signature(type(part)).parameters
+        ]
+        return list(dict.fromkeys([*own, *unset]))
 
     def check(self, settings: Mapping[str, Any], task: Task) -> None:
         super().check(settings, task)
         is_binomial = task.family.name == "binomial"
-        if is_classifier(self.estimator) and not (
+        if _is_classifier(self.estimator) and not (
             is_binomial and hasattr(self.estimator, "predict_proba")
         ):
             raise InputError(f"{self.name} needs the binomial family and a `predict_proba`.")
@@ -135,10 +213,14 @@ class SklearnLearner(Learner):
                 "glm, cann, catboost and lightgbm can."
             )
         needs_weights = task.has_weight or (task.has_offset and task.family.link == "log")
-        if needs_weights and not has_fit_parameter(_final_step(self.estimator)[1], "sample_weight"):
+        if needs_weights and not _weight_argument(self.estimator):
             raise InputError(
-                f"{self.name} takes no `sample_weight`, which exposures and weights need."
+                f"{self.name}, or a model inside it, takes no `sample_weight`, which exposures "
+                "and weights need."
             )
+
+    def check_storable(self) -> None:
+        refuse_unstorable(self.estimator)
 
     def fit(
         self,
@@ -149,17 +231,21 @@ class SklearnLearner(Learner):
         *,
         final: bool,  # noqa: ARG002
     ) -> list[Scorer]:
-        estimator = clone(self.estimator)
-        seeds = {name: seed for name in self.known() if name.endswith("random_state")}
-        estimator.set_params(**{**seeds, **settings})
+        estimator = _unfitted_copy(self.estimator)
+        for part in _parts(estimator):
+            part.set_params(**_run_parameters(part, seed))
+        estimator.set_params(**settings)
         response, family = training.response, training.family
         y, weight = response.y - response.offset, response.weight
         if family.link == "log":
             # Under a log link, this rate with this weight has the deviance of the offset model.
             y = response.y / np.exp(response.offset)
             weight = weight * np.exp((2 - family.power) * response.offset)
-        weighted = {f"{_final_step(estimator)[0]}sample_weight": weight / weight.mean()}
-        features = _features(estimator, training.schema, training.x)
-        estimator.fit(features, y, **(weighted if np.ptp(weight) else {}))
+        named = _takes_named_columns(estimator)
+        features = _features(training.schema, training.x, named=named)
+        if np.ptp(weight):
+            _fit_weighted(estimator, features, y, weight / weight.mean())
+        else:
+            estimator.fit(features, y)
         floor = _FLOOR * float(np.average(y, weights=weight))
-        return [Wrapped(estimator, training.schema, family, floor)] * len(lengths)
+        return [Wrapped(estimator, training.schema, family, floor, named)] * len(lengths)

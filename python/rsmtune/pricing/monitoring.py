@@ -38,7 +38,8 @@ class Evaluation:
     def __repr__(self) -> str:
         total, table = self.overall.iloc[0], self.segments
         # Among many segments, one in twenty misses its own interval by chance.
-        clear = (table["ratio"] - 1).abs() > 1.5 * (table["conf_high"] - table["ratio"])
+        nearer_end = table["conf_low"].where(table["ratio"] > 1, table["conf_high"])
+        clear = (table["ratio"] - 1).abs() > 1.5 * (nearer_end - table["ratio"]).abs()
         shown = table[clear | (table["role"] == "audit")].head(20)
         drifted = self.drift[self.drift["psi"] > 0.1]
         return "\n".join(
@@ -55,6 +56,7 @@ class Evaluation:
 
 def priced(model: Model, table: pd.DataFrame, rows: Portfolio) -> tuple[Floats, Book, Floats]:
     """A table's checked `rows`, encoded; their book; and what adds to the model's score there."""
+    model.check_exposure_unit(rows.exposure)
     x, given = model.encode(table)
     book = Book.of(model.family, replace(rows, offset=None))
     return x[rows.rows], book, given[rows.rows] + np.log(model.loading)

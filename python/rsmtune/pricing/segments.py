@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from rsmtune.data.bands import band_names, band_of
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.schema import Column, Schema
+from rsmtune.models.families import Family
 from rsmtune.models.metrics import Book
 
 MOST_LEVELS = 24
@@ -73,12 +75,46 @@ def deciles(key: Floats, volume: Floats) -> Segments:
 
 def actual_expected(book: Book, score: Floats, cuts: list[Segments]) -> pd.DataFrame:
     """Actual over expected in each segment, with a 95% interval that takes rows as independent."""
-    values = {
-        "actual": book.weight * book.target,
-        "expected": book.weight * book.expected(score),
-        "variance": book.variance(score),
-    }
+    actual, expected = book.weight * book.target, book.weight * book.expected(score)
+    values = {"actual": actual, "expected": expected, "variance": book.variance(score)}
+    values |= {"actual^2": actual**2, "product": actual * expected, "expected^2": expected**2}
     table = pd.concat([each.table(book.volume, **values) for each in cuts], ignore_index=True)
     ratio = table["actual"] / table["expected"]
-    margin = 1.96 * np.sqrt(table.pop("variance")) / table["expected"].abs()
-    return table.assign(ratio=ratio, conf_low=ratio - margin, conf_high=ratio + margin)
+    scatter = (
+        table.pop("actual^2")
+        - 2 * ratio * table.pop("product")
+        + ratio**2 * table.pop("expected^2")
+    )
+    totals = (table["actual"], table["expected"], table.pop("variance"), scatter.clip(lower=0))
+    low, high = total_interval(book.family, *(each.to_numpy() for each in totals))
+    ends = np.array([low, high]) / table["expected"].to_numpy()
+    return table.assign(ratio=ratio, conf_low=ends.min(axis=0), conf_high=ends.max(axis=0))
+
+
+def total_interval(
+    family: Family,
+    actual: Floats,
+    expected: Floats,
+    variance: Floats,
+    scatter: Floats | float = 0.0,
+) -> tuple[Floats, Floats]:
+    """The 95% limits of the mean behind each actual total, right also on a few claims.
+
+    `variance` is the total's under the model, and `scatter` the rows' own sum of squares. For
+    claim counts these are Garwood's exact Poisson limits. Amounts are counted in units of a
+    typical claim, or of the claims that were seen where those are larger (Fay and Feuer).
+    """
+    if family.link == "identity":
+        margin = 1.96 * np.sqrt(np.maximum(variance, scatter))
+        return actual - margin, actual + margin
+    with np.errstate(all="ignore"):
+        if family.exposure_is_claim_count:
+            # A sum of claims whose number is known has a Gamma distribution.
+            shape = np.fmin(expected**2 / variance, actual**2 / scatter).clip(max=1e12)
+            high, low = (actual * shape / special.gammaincinv(shape, p) for p in (0.025, 0.975))
+            return low, high
+        unit = np.maximum(variance / expected, np.where(actual > 0, scatter / actual, 0))
+        claims = (actual / unit).clip(max=1e12)
+        low = np.where(actual > 0, unit * special.gammaincinv(claims, 0.025), 0)
+        high = unit * special.gammaincinv(claims + 1, 0.975)
+    return np.where(unit > 0, low, actual), np.where(unit > 0, high, actual)

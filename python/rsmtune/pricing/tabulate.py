@@ -1,6 +1,5 @@
 """A GLM as rating tables, with standard errors."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
 
@@ -10,18 +9,11 @@ from rsmtune.data.bands import band_of, band_starts
 from rsmtune.data.columns import Floats
 from rsmtune.models import design
 from rsmtune.models.fitted import Model
-from rsmtune.models.formula import Tree
+from rsmtune.models.formula import nodes
 from rsmtune.models.glm import Linear
 from rsmtune.pricing.tariff import Axis, Table, Tariff, cells
 
 _MOST_BANDS, _MOST_CELLS, _ROUNDED_BANDS = 2000, 50_000, 200
-
-
-def _nodes(tree: Tree) -> Iterator[Tree]:
-    yield tree
-    for branch in tree[1:]:
-        if isinstance(branch, list):
-            yield from _nodes(branch)
 
 
 def _bands(values: Floats, most: int, cuts: list[float]) -> tuple[Floats, Floats]:
@@ -47,10 +39,10 @@ def _bands(values: Floats, most: int, cuts: list[float]) -> tuple[Floats, Floats
 def tabulate(model: Model, glm: Linear, x: Floats, volume: Floats, dispersion: float) -> Tariff:
     """A table for each set of columns that terms share, relative to the cell of most exposure."""
     schema, spans = glm.schema, design.spans(glm.terms)
-    assert glm.covariance is not None
-    nodes = [[node for basis in term for node in _nodes(basis.tree)] for term in glm.terms]
-    uses = [tuple(sorted({n[1] for n in each if n[0] == "column"})) for each in nodes]
-    covariance, tables = dispersion * glm.covariance, []
+    assert glm.covariance_root is not None
+    branches = [[node for basis in term for node in nodes(basis.tree)] for term in glm.terms]
+    uses = [tuple(sorted({n[1] for n in each if n[0] == "column"})) for each in branches]
+    root, tables = np.sqrt(dispersion) * glm.covariance_root, []
     reference = np.eye(len(glm.beta))[0]
     for columns in filter(None, dict.fromkeys(uses)):
         own = [used == columns for used in uses]
@@ -63,7 +55,7 @@ def tabulate(model: Model, glm: Linear, x: Floats, volume: Floats, dispersion: f
                 continue
             cuts = [
                 edge[1]
-                for each in compress(nodes, own)
+                for each in compress(branches, own)
                 for node in each
                 if node[:2] == ["cut", ["column", j]]
                 for edge in node[2:]
@@ -86,16 +78,14 @@ def tabulate(model: Model, glm: Linear, x: Floats, volume: Floats, dispersion: f
         exposure = np.bincount(cells(axes, x, schema), volume, len(grid))
         matrix, first = design.design_matrix(terms, grid, schema)[:, 1:], int(exposure.argmax())
         reference[index] = origin = matrix[[first]].toarray()[0]
-        block = covariance[np.ix_(index, index)]
-        variance = (matrix * (matrix @ block)).sum(axis=1) + (origin - 2 * matrix.toarray()) @ (
-            block @ origin
-        )
-        error = np.sqrt(variance.clip(0)) * (np.arange(len(grid)) != first)
+        own_root = np.linalg.qr(root[index].T, "r").T
+        error = np.linalg.norm(matrix @ own_root - origin @ own_root, axis=1)
+        error[first] = 0
         arrays = (effect - np.asarray(effect)[first], error, exposure)
         tables.append(
             _merged(with_neutral(Table(axes, *(a.reshape(shape) for a in arrays)), model))
         )
-    error = float(np.sqrt(reference @ covariance @ reference))
+    error = float(np.linalg.norm(reference @ root))
     return Tariff(model, float(reference @ glm.beta), error, tables)
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from decimal import ROUND_FLOOR, Context
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,11 +13,17 @@ import pandas as pd
 from rsmtune.data.bands import band_names, band_of
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.schema import Schema
-from rsmtune.data.tables import write_csv
-from rsmtune.errors import InputError
-from rsmtune.models.fitted import FORMAT, Model
+from rsmtune.io.writing import (
+    headings,
+    refuse_replacing,
+    require_ending,
+    write_table,
+    write_workbook,
+)
+from rsmtune.models.fitted import Model
 from rsmtune.pricing.segments import OTHER
 
+FORMAT = 1
 _ARRAYS = ("effect", "error", "exposure")
 _RULES = {
     "log": "annual rate = the product of the relativities",
@@ -32,6 +39,14 @@ class Axis:
 
     column: int
     starts: list[float] | None = None
+
+    def __post_init__(self) -> None:
+        # A spreadsheet keeps 15 digits. An edge that it rounded up would push the very value
+        # that starts the band into the band before, so edges are rounded down here.
+        if self.starts is not None:
+            digits = Context(prec=14, rounding=ROUND_FLOOR)
+            starts = [float(digits.create_decimal(repr(float(start)))) for start in self.starts]
+            object.__setattr__(self, "starts", starts)
 
     def size(self, schema: Schema) -> int:
         """The number of places."""
@@ -70,7 +85,18 @@ class Tariff:
     tables: list[Table]
 
     def __repr__(self) -> str:
-        return f"A tariff of {len(self.tables)} tables: {_RULES[self.model.family.link]}"
+        return f"A tariff of {len(self.tables)} tables: {self.rule}"
+
+    @property
+    def rule(self) -> str:
+        """How the tables make a price."""
+        family = self.model.family
+        rule = _RULES[family.link]
+        return (
+            rule.replace("annual rate", "cost of a claim")
+            if family.exposure_is_claim_count
+            else rule
+        )
 
     def score(self, x: Floats) -> Floats:
         """Link-scale scores of encoded rows."""
@@ -115,27 +141,30 @@ class Tariff:
             "effect": base,
             "std_error": np.nan if model.held or self.base_error is None else self.base_error,
             "exposure": np.nan,
-            "rule": _RULES[model.family.link] + "".join(also),
+            "rule": self.rule + "".join(also),
         }
         whole = pd.concat([pd.DataFrame(first), *parts], ignore_index=True)
         effect, adds = whole.pop("effect"), model.family.link == "identity"
         last = {"addition": effect} if adds else {"relativity": np.exp(effect)}
         return whole.assign(**last | {n: whole.pop(n) for n in ("std_error", "exposure", "rule")})
 
-    def export(self, path: str | Path) -> None:
-        """Write the tables to one ``.csv`` file, or to the sheets of an ``.xlsx`` workbook."""
+    def export(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the tables to one ``.csv`` file, or to the sheets of an ``.xlsx`` workbook.
+
+        A file that holds anything but rating tables is replaced only with `overwrite`.
+        """
         path, table = Path(path).expanduser(), self.table
+        require_ending(path, "rating tables", (".csv", ".xlsx"))
+        refuse_replacing(path, "rating tables", _holds_rating_tables, overwrite=overwrite)
         if path.suffix.lower() == ".csv":
-            write_csv(table, path)
-        elif path.suffix.lower() == ".xlsx":
-            as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-            with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs=as_text) as book:
-                for name, rows in table.groupby("table", sort=False):
-                    title = "".join(c if c.isalnum() else " " for c in str(name).replace(":", ""))
-                    used = [n for n in rows if rows[n.replace("from_", "column_")].notna().any()]
-                    rows[used].to_excel(book, sheet_name=title[:31], index=False)
-        else:
-            raise InputError(f"Rating tables go to a .csv or .xlsx file, not {path.name}.")
+            write_table(table, path)
+            return
+        sheets = {}
+        for name, rows in table.groupby("table", sort=False):
+            title = "".join(c if c.isalnum() else " " for c in str(name).replace(":", ""))
+            used = [n for n in rows if rows[n.replace("from_", "column_")].notna().any()]
+            sheets[title[:31]] = rows[used]
+        write_workbook(sheets, path)
 
     def save(self, path: Path) -> None:
         """Write the tariff as JSON, beside its model."""
@@ -160,6 +189,13 @@ class Tariff:
     def shifted(self, shift: float) -> Self:
         """The same tariff with its base moved on the link scale."""
         return replace(self, base=self.base + shift)
+
+
+def _holds_rating_tables(path: Path) -> bool:
+    return all(
+        names[:1] == ["table"] and {"relativity", "addition"} & set(names)
+        for names in headings(path)
+    )
 
 
 def _listed(values: Floats) -> list[Any]:

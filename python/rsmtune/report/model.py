@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rsmtune.pricing.segments import MOST_LEVELS
+from rsmtune.pricing.segments import MOST_LEVELS, total_interval
 from rsmtune.report.chart import Chart, marks
 from rsmtune.report.experiment import Named
 
@@ -23,8 +23,9 @@ def model_charts(result: Mapping[str, Any]) -> Named:
     review = result["review"]
     lift, lorenz = review["lift"], review["lorenz"]
     shown = {name: NAMES.get(name, name) for name in ("model", "glm", "baseline") if name in lift}
-    margin = 1.96 * lift["std_error"]
-    span = {"low": lift["actual"] - margin, "high": lift["actual"] + margin}
+    rates = (lift["actual"], lift["model"], lift["std_error"] ** 2)
+    low, high = total_interval(result["model"].family, *(each.to_numpy() for each in rates))
+    span = {"low": low, "high": high}
     layers = [
         *_lines(lift, "band", shown),
         marks("point", lift["band"], lift["actual"], "actual", **span),

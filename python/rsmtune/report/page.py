@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -68,6 +69,12 @@ def _opening(result: Mapping[str, Any]) -> dict[str, Any]:
         "test": test,
         "lines": lines,
     }
+
+
+def is_report(path: Path) -> bool:
+    """Whether a file is a page that `render_page` made."""
+    with path.open("rb") as file:
+        return b"<title>Tuning report" in file.read(1000)
 
 
 def notebook_summary(result: Mapping[str, Any], charts: Mapping[str, Chart]) -> str:

@@ -79,6 +79,8 @@ def pricing_lines(result: Mapping[str, Any]) -> list[str]:
     ]
     shares = f", which keeps {' and '.join(kept)}" if kept else ""
     lines.append(f"As rating tables it scores {number(losses['rating_tables'], 6)}{shares}.")
+    if (loading := result["model"].loading) != 1:
+        lines.append(f"Prices carry a loading of {loading:.4f} for the cost that was not fitted.")
     if held := result["model"].held:
         lines.append(f"Prices hold {_setting(held)}.")
     if result["refitted"]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rsmtune.data.columns import Floats
 from rsmtune.models.composites import Blend
+from rsmtune.models.dispersion import dispersion_for_errors
 from rsmtune.models.glm import Linear
 from rsmtune.models.metrics import Book
 from rsmtune.pricing.distil import distil
@@ -53,14 +54,10 @@ def _deployed(experiment: Experiment, fitted: Fitted) -> dict[str, Any]:
     if isinstance(scorer, Blend) and len(scorer.parts) == 1:
         scorer = scorer.parts[0]
     if isinstance(scorer, Linear):
-        # As in R, counts have a dispersion of one, and amounts Pearson's. The fit's weights
-        # were scaled to a mean of one.
-        response = training.response
-        mean = family.mean(response.offset + fitted.learning)
-        pearson = response.weight @ ((response.y - mean) ** 2 / family.variance(mean))
-        dispersion = float(pearson) / max(len(mean) - int(np.count_nonzero(scorer.beta)), 1)
-        if family.exposure_is_offset:
-            dispersion = 1 / float(book.response.weight.mean())
+        eta, parameters = book.response.offset + fitted.learning, np.count_nonzero(scorer.beta)
+        dispersion = dispersion_for_errors(family, book.response, eta, int(parameters))
+        # The fit's weights were scaled to a mean of one.
+        dispersion /= float(book.response.weight.mean())
         tables = tabulate(model, scorer, training.x, book.volume, dispersion)
     else:
         tables = distil(model, training, fitted.learning - given, book.volume)
@@ -71,12 +68,28 @@ def _deployed(experiment: Experiment, fitted: Fitted) -> dict[str, Any]:
     }
 
 
-def refitted(result: Result, experiment: Experiment, fitted: Fitted | Failure) -> Result:
+def refitted(
+    result: Result, experiment: Experiment, fitted: Fitted | Failure, effort: float = 1.0
+) -> Result:
     """The result with its model fitted to all rows, and its test figures as they were."""
     if isinstance(fitted, Failure):
         note = f"The refit on all rows failed, so the tested model is kept. {fitted.message}"
         return replace(result, notes=[*result.notes, note])
-    return replace(result, refitted=True, **_deployed(experiment, fitted))
+    dependence = partial_dependence(fitted.model, experiment.final.training.x, effort)
+    unit = _additive_unit(_learning_book(experiment)[0])
+    notes = [note for note in result.notes if "is jagged" not in note]
+    return replace(
+        result,
+        refitted=True,
+        review=result.review | {"partial_dependence": dependence},
+        notes=notes + jagged_effects(dependence, unit),
+        **_deployed(experiment, fitted),
+    )
+
+
+def _additive_unit(book: Book) -> float | None:
+    """The mean rate, where effects add to it."""
+    return float(np.abs(book.response.y).mean()) if book.family.link == "identity" else None
 
 
 def assessed(
@@ -90,6 +103,13 @@ def assessed(
     layout, final, model = experiment.layout, experiment.final, fitted.model
     family, book, test = layout.family, final.book, layout.portfolio.take(layout.final[1])
     notes = [*layout.notes, *(f"Test rows: {note}" for note in final.notes), *result.notes]
+    final.refuse_diverged(fitted.test, "test")
+    notes += [
+        note
+        for part in (*model.members, model.base)
+        if isinstance(part, Linear)
+        for note in part.notes
+    ]
     scores = {"model": fitted.test}
     for name, rival in rivals.items():
         if isinstance(rival, Failure):
@@ -116,7 +136,7 @@ def assessed(
     reviewed = review(book, scores, segments(model.schema, final.x, test.audit))
     reviewed["importance"] = importance(model, final.x, book, given, effort)
     reviewed["partial_dependence"] = partial_dependence(model, final.training.x, effort)
-    unit = float(np.abs(book.response.y).mean()) if family.link == "identity" else None
+    unit = _additive_unit(book)
     losses = {name: book.deviance(score) for name, score in scores.items()}
     shown = ("model", "default", "glm", "null", *["baseline"] * ("baseline" in losses))
     return replace(

@@ -10,13 +10,14 @@ import numpy as np
 
 from rsmtune.data.claims import loading
 from rsmtune.data.columns import Floats
+from rsmtune.data.exposure import usual_longest
 from rsmtune.data.splits import Split
 from rsmtune.errors import InputError
 from rsmtune.models.catalogue import check_settings, describe_task
 from rsmtune.models.composites import Blend
 from rsmtune.models.fitted import Model
-from rsmtune.models.glm import fit_glm
-from rsmtune.models.protocol import Learner, Settings
+from rsmtune.models.glm import check_formula, fit_glm
+from rsmtune.models.protocol import Learner, Settings, Training
 from rsmtune.pricing.controls import held_values
 from rsmtune.search.trials import Outcome, Trial
 from rsmtune.study.folds import Fold, Member, Scored, fit_member, score_settings, training_seed
@@ -69,7 +70,21 @@ class Experiment:
         if roles.control:
             held_values(layout.parts(layout.final)[0].features, roles.control)
         task = describe_task(layout.parts(layout.folds[0])[0], layout.family, roles.monotone)
-        check_settings(self.learner, [self.params | each for each in candidates], task, chosen)
+        settings = [self.params | each for each in candidates]
+        check_settings(self.learner, settings, task, chosen)
+        formulas = {
+            (each["formula"], each.get("knots", 8)) for each in settings if "formula" in each
+        }
+        for formula, knots in {*formulas, (self.glm, 8)}:
+            if formula != "auto":
+                check_formula(formula, knots, self._all_rows)
+
+    @cached_property
+    def _all_rows(self) -> Training:
+        """Every row's features, since the test rows too must have a value for each GLM term."""
+        everything = np.arange(len(self.layout.portfolio))
+        split = self.layout.final if self.layout.fold_features else (everything, everything[:0])
+        return Training.prepare(self.layout.parts(split)[0], self.layout.family)
 
     def _prepared(self, splits: Sequence[Split]) -> list[Fold]:
         self.workers.warm_up()
@@ -86,6 +101,7 @@ class Experiment:
 
     def end_search(self) -> None:
         """Free the folds' memory."""
+        vars(self).pop("_all_rows", None)
         self.workers.forget(vars(self).pop("folds", None))
 
     @cached_property
@@ -229,6 +245,7 @@ class Experiment:
             test += Model(model.family, model.schema, (rows.base,)).score(rows.x)
         if rows.tariff is not None:
             test += model.family.to_link(rows.tariff)
+        exposure = layout.portfolio.exposure
         priced = roles.control or layout.portfolio.uncapped is not None
         learned = layout.portfolio.take(layout.final[0] if priced else np.arange(0))
         model = replace(
@@ -238,6 +255,7 @@ class Experiment:
             baseline=None if rows.tariff is None else roles.baseline,
             baseline_is_amount=roles.baseline_is_amount,
             loading=loading(learned),
+            longest_exposure=None if exposure is None else usual_longest(exposure[layout.final[0]]),
             held=held_values(learned.features, roles.control),
         )
         return Fitted(model, learning + model.shift, test + model.shift)

@@ -26,6 +26,7 @@ from rsmtune.study.layout import FoldFeatures, Folds, Layout
 from rsmtune.study.result import FactorialResult
 from rsmtune.study.spaces import study_params
 from rsmtune.study.workers import Failure, Threads
+from rsmtune.termination import unwinding_on_termination
 
 Metrics = Mapping[str, Callable[[Floats, Floats], float]]
 _QUANTILES = {"min": 0, "first_quartile": 0.25, "median": 0.5, "third_quartile": 0.75, "max": 1}
@@ -128,7 +129,12 @@ def factorial_cv(
 
     overlap = float(np.mean([len(score) / len(train) for train, score in layout.folds]))
     fold_effects, decisions = [], []
-    with closing(pool), Display(shown=progress) as display, one_thread():
+    with (
+        unwinding_on_termination(),
+        closing(pool),
+        Display(shown=progress) as display,
+        one_thread(),
+    ):
         display.say(*layout.describe(), f"Plan: {len(current.design)} settings a round.")
         sheet = _Scores(experiment, metrics, metric, display)
         for number in range(1, rounds + 1):
@@ -150,6 +156,8 @@ def factorial_cv(
         fitted = experiment.fitted(best)
     if isinstance(fitted, Failure):
         raise StudyError(f"The final fit of {best} failed ({fitted.status}): {fitted.message}")
+    if layout.fold_features:
+        layout.parts(layout.final)  # The last call is on the rows of the final model.
     test = _statistics(experiment.final.book, fitted.test, metrics) if len(fitted.test) else {}
     return FactorialResult(
         best=best,

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from rsmtune.errors import StudyError
+from rsmtune.errors import StudyError, reading
 from rsmtune.search.trials import Outcome, Run, Trial
 
 FORMAT = 1
@@ -50,10 +50,8 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     """Read a stored file of a format that this release knows."""
-    try:
-        stored: dict[str, Any] = json.loads(path.read_text())
-    except ValueError as error:
-        raise StudyError(f"{path} is damaged: {error}") from error
+    with reading(path):
+        stored = dict(json.loads(path.read_text()))
     if stored.get("format") != FORMAT:
         raise StudyError(f"{path} has format {stored.get('format')}; this rsmtune reads {FORMAT}.")
     return stored

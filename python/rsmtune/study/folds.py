@@ -12,9 +12,9 @@ from rsmtune.data.portfolio import Portfolio
 from rsmtune.errors import DivergedError
 from rsmtune.models.catalogue import with_base
 from rsmtune.models.families import Family
-from rsmtune.models.fitted import Model
+from rsmtune.models.fitted import Model, refuse_worse_than_start
 from rsmtune.models.glm import fit_glm
-from rsmtune.models.metrics import Book
+from rsmtune.models.metrics import Book, refuse_diverged
 from rsmtune.models.protocol import Learner, Scorer, Settings, Training
 from rsmtune.study.workers import Failure
 
@@ -49,6 +49,18 @@ class Fold:
         tariff = scoring.baseline if base == "baseline" else None
         return cls(training, linear, x, Book.of(family, scoring), tariff, notes)
 
+    def refuse_diverged(self, score: Floats, rows: str) -> None:
+        """Refuse scores of the scoring rows that are far worse than one flat rate."""
+        training, family = self.training, self.training.family
+        flat = family.balance(training.response)
+        # A few scoring rows may lie close to the flat rate by chance, so its loss on the training
+        # rows counts too.
+        flat_loss = max(
+            self.book.deviance(np.full(len(score), flat)),
+            family.deviance(training.response, np.full(len(training.x), flat)),
+        )
+        refuse_diverged(self.book.deviance(score), flat_loss, rows)
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -73,8 +85,10 @@ class Member:
         """Score both sides of a fold."""
         training = rows.training
         learning = scorer.score(training.x)
-        if not np.isfinite(learning).all():
+        whole = learning if training.start is None else learning + training.start
+        if not np.isfinite(whole).all():
             raise DivergedError("Predictions are not finite.")
+        refuse_worse_than_start(training, whole + training.family.balance(training.response, whole))
         return cls(
             [scorer], learning, Model(training.family, training.schema, (scorer,)).score(rows.x)
         )
@@ -103,9 +117,10 @@ def score_settings(
         began = time.perf_counter()
         try:
             model = Model.balanced(rows.training, [scorer], rows.base, quick=True)
+            score = model.score(rows.x, rows.tariff)
+            rows.refuse_diverged(score, "validation")
         except DivergedError as error:
             return Failure.of(error)
-        score = model.score(rows.x, rows.tariff)
         seconds = fitting + time.perf_counter() - began
         return Scored(
             rows.book.deviance(score), seconds, scorer.length, score if keep_scores else None

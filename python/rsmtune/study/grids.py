@@ -11,6 +11,7 @@ import pandas as pd
 from rsmtune.doe.factors import Settings
 from rsmtune.doe.two_level import aliases, factorial
 from rsmtune.errors import InputError
+from rsmtune.frames import is_table, to_pandas
 
 _MAX_SETTINGS = 1024
 
@@ -30,6 +31,7 @@ class Grid:
     @classmethod
     def of(cls, grid: Mapping[str, Sequence[Any]] | pd.DataFrame, resolution: int | None) -> Self:
         """From two levels by name, or from a table of settings such as R's `expand.grid` gives."""
+        grid = to_pandas(grid) if is_table(grid) else grid
         if not isinstance(grid, Mapping | pd.DataFrame):
             raise InputError("`grid` must give two levels by name, or be a table of settings.")
         levels, constant = {}, {}

@@ -10,12 +10,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from rsmtune.data.claims import COUNT, Claims
-from rsmtune.data.columns import Ints, as_table, find_column
+from rsmtune.data.columns import Floats, Ints, as_numbers, as_table, find_column
+from rsmtune.data.exposure import refuse_other_units
 from rsmtune.data.features import read_features
+from rsmtune.data.identifiers import without_private_levels
 from rsmtune.data.leaks import leaking_columns
-from rsmtune.data.portfolio import Portfolio, assemble
+from rsmtune.data.portfolio import Portfolio, assemble, read_complete, refuse_size
 from rsmtune.data.roles import SINGLE_ROLES, Roles
-from rsmtune.data.splits import Split, k_folds, learn_and_test, refuse_divided_groups
+from rsmtune.data.selection import select_features
+from rsmtune.data.splits import Split, divided_groups, k_folds, learn_and_test
 from rsmtune.doe.frames import require_count
 from rsmtune.errors import InputError
 from rsmtune.models.families import Family, guess_family
@@ -25,6 +28,17 @@ Folds = int | Sequence[tuple[ArrayLike, ArrayLike]] | None
 #: From the table positions of training rows and of other rows, the features of both.
 FoldFeatures = Callable[[Ints, Ints], Sequence[pd.DataFrame]]
 _MIN_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`FoldFeatures` that can also say whether they depend on a column of the table."""
+
+    features: FoldFeatures
+    uses: Callable[[str], bool]
+
+    def __call__(self, training: Ints, others: Ints) -> Sequence[pd.DataFrame]:
+        return self.features(training, others)
 
 
 def join_claims(
@@ -56,6 +70,7 @@ class Layout:
     notes: list[str]
     arguments: dict[str, Any]  # those that decide the above, as a study file has them
     fold_features: FoldFeatures | None = None
+    unfit: Sequence[str] = ()  # what `fold_features` gives that is an identifier or a leak
 
     @classmethod
     def of(cls, given: Mapping[str, Any], *, twins: bool = False) -> Self:
@@ -74,7 +89,9 @@ class Layout:
         roles = roles.resolve(table)
         if recipe and roles.control:
             raise InputError("A recipe hides its columns, so no `control` can be held.")
-        portfolio, family, notes = _checked(table, roles, given["family"], given["tweedie_power"])
+        refuse_size(table)
+        selection = select_features(table, roles)
+        portfolio, notes = assemble(table, roles, selection)
         if len(portfolio) < _MIN_ROWS:
             raise InputError(f"A study needs {_MIN_ROWS} rows or more, not {len(portfolio)}.")
         if folds is None or isinstance(folds, int | float | np.integer):
@@ -82,19 +99,57 @@ class Layout:
             arguments["folds"] = len(splits)
         else:
             final, splits = _given_folds(portfolio, len(table), folds)
+        notes += _check_groups(portfolio, roles, final, splits)
         for train, _ in splits:
             if np.ptp(portfolio.target[train]) == 0:
                 raise InputError(f"Column {roles.target!r} has one value in all training rows.")
+        family = _family(
+            table[roles.target], portfolio, final[0], given["family"], given["tweedie_power"]
+        )
+        if portfolio.exposure is not None and not family.exposure_is_claim_count:
+            refuse_other_units(portfolio.exposure, str(roles.exposure))
+        suspects = _LeakCheck.of(table, roles, portfolio, final[0], family, claims, twins=twins)
+        portfolio = _with_annual_tariff(portfolio, len(table), roles, family)
+        if family.name != "tweedie":
+            portfolio = replace(portfolio, count=None)
         if claims or cap is not None:
             if family.link != "log":
                 raise InputError("`claims` and `cap` need the tweedie, gamma or poisson family.")
             claims = claims or Claims.of_rows(portfolio)
             portfolio, capping = claims.capped(portfolio, final[0], cap)
             notes += claims.notes + capping
-        if not recipe:
-            portfolio, leaks = _without_leaks(portfolio, final[0], roles, twins=twins)
-            notes += leaks
-        return cls(portfolio, roles, family, final, splits, notes, arguments, recipe)
+        leaks = suspects.among(selection.features.iloc[suspects.rows])
+        layout = cls(portfolio, roles, family, final, splits, notes, arguments, recipe)
+        if recipe:
+            return layout._with_recipe_checked(table, leaks, suspects)
+        if len(leaks) == portfolio.features.shape[1]:
+            raise InputError(f"No feature is left. {_leak_notes(leaks, roles)[0]}")
+        portfolio = replace(portfolio, features=portfolio.features.drop(columns=leaks))
+        return replace(layout, portfolio=portfolio, notes=notes + _leak_notes(leaks, roles))
+
+    def _with_recipe_checked(
+        self, table: pd.DataFrame, leaks: list[str], check: "_LeakCheck"
+    ) -> Self:
+        """Hold a recipe's output to the rules of any other features. `leaks` are in its input."""
+        learning = self.parts(self.final)[0]
+        baked, roles = learning.features, self.roles
+        uses = getattr(self.fold_features, "uses", lambda _: False)
+        if hidden := [name for name in leaks if name not in baked and uses(name)]:
+            raise InputError(
+                f"The recipe uses {hidden[0]!r}, which gives {roles.target!r} away. Remove it in "
+                "the recipe or, if it is known when a policy is priced, list it in `keep`."
+            )
+        own = replace(check, rows=learning.rows).among(baked)
+        leaks = [name for name in baked if name in (*leaks, *own)]
+        identifiers = [
+            n
+            for n in baked
+            if n in table and n not in roles.withheld and n not in self.portfolio.features
+        ]
+        if len({*leaks, *identifiers}) == baked.shape[1]:
+            raise InputError("No feature is left: the recipe gives only identifiers and leaks.")
+        notes = self.notes + _leak_notes(leaks, roles)
+        return replace(self, notes=notes, unfit=[*leaks, *identifiers])
 
     def with_test_rows(self) -> Self:
         """This layout, which must have some."""
@@ -108,7 +163,9 @@ class Layout:
         if self.fold_features is None:
             return first, second
         frames = map(as_table, self.fold_features(first.rows, second.rows))
-        features = [read_features(frame, self.roles.categorical) for frame in frames]
+        kept = (frame.drop(columns=list(self.unfit), errors="ignore") for frame in frames)
+        features = [read_features(frame, self.roles.categorical) for frame in kept]
+        features[0] = without_private_levels(features[0], first.group)[0]
         return replace(first, features=features[0]), replace(second, features=features[1])
 
     def identity(self) -> dict[str, Any]:
@@ -151,46 +208,95 @@ def _reading(column: pd.Series) -> str:
     return f"numbers from {column.min():.6g} to {column.max():.6g}{missing}"
 
 
-def _checked(
-    table: pd.DataFrame, roles: Roles, name: str | None, tweedie_power: float
-) -> tuple[Portfolio, Family, list[str]]:
-    """The portfolio, with its tariff as annual rates, and the family that its target fits."""
-    portfolio, notes = assemble(table, roles)
-    target = table[roles.target]
-    family = Family.named(
-        name or guess_family(portfolio, target),
-        has_exposure=roles.exposure is not None,
-        tweedie_power=tweedie_power,
-    )
+def _family(
+    target: pd.Series, portfolio: Portfolio, learning: Ints, name: str | None, tweedie_power: float
+) -> Family:
+    """The named family, or the one that the learning rows suggest. Every target must fit it."""
+    exposure = None if portfolio.exposure is None else portfolio.exposure[learning]
+    is_flag = pd.api.types.is_bool_dtype(target) or not pd.api.types.is_numeric_dtype(target)
+    name = name or guess_family(portfolio.target[learning], exposure, is_flag=is_flag)
+    family = Family.named(name, has_exposure=exposure is not None, tweedie_power=tweedie_power)
     family.check_target(portfolio, target)
-    if roles.count and family.name != "tweedie":
-        portfolio = replace(portfolio, count=None)
-    if portfolio.baseline is not None:
-        # Rows that were set aside get harmless values, so that errors count the table's rows.
-        tariff, exposure = np.full(len(table), 0.5), np.ones(len(table))
-        tariff[portfolio.rows] = portfolio.baseline
-        if roles.baseline_is_amount:
-            exposure[portfolio.rows] = portfolio.exposure
-        column = pd.Series(tariff, name=roles.baseline)
-        rates = annual_tariff(family, column, exposure if roles.baseline_is_amount else None)
-        portfolio = replace(portfolio, baseline=rates[portfolio.rows])
-    return portfolio, family, notes
+    return family
 
 
-def _without_leaks(
-    portfolio: Portfolio, learning: Ints, roles: Roles, *, twins: bool
-) -> tuple[Portfolio, list[str]]:
-    features = portfolio.features
-    suspects = features.drop(columns=list(roles.vouched)).iloc[learning]
-    leaks = leaking_columns(suspects, portfolio.target[learning], twins=twins)
-    notes = [
+def _with_annual_tariff(
+    portfolio: Portfolio, table_rows: int, roles: Roles, family: Family
+) -> Portfolio:
+    if portfolio.baseline is None:
+        return portfolio
+    # Rows that were set aside get harmless values, so that errors count the table's rows.
+    tariff, exposure = np.full(table_rows, 0.5), np.ones(table_rows)
+    tariff[portfolio.rows] = portfolio.baseline
+    if roles.baseline_is_amount:
+        exposure[portfolio.rows] = portfolio.exposure
+    column = pd.Series(tariff, name=roles.baseline)
+    rates = annual_tariff(family, column, exposure if roles.baseline_is_amount else None)
+    return replace(portfolio, baseline=rates[portfolio.rows])
+
+
+@dataclass(frozen=True)
+class _LeakCheck:
+    """What a leak would give away, for each row of the user's table; and the rows to look at."""
+
+    rows: Ints
+    outcomes: list[Floats]
+    exposure: Floats | None
+    trusted: set[str]
+    twins: bool
+
+    @classmethod
+    def of(
+        cls,
+        table: pd.DataFrame,
+        roles: Roles,
+        portfolio: Portfolio,
+        learning: Ints,
+        family: Family,
+        claims: Claims | None,
+        *,
+        twins: bool,
+    ) -> Self:
+        outcomes = [np.nan_to_num(as_numbers(table[n])) for n in (roles.target, roles.count) if n]
+        outcomes += [claims.records(len(table))] if claims else []
+        rows, exposure = portfolio.rows[learning], read_complete(table, roles.exposure)
+        if family.exposure_is_claim_count and exposure is not None:
+            # A severity model sets the claim-free policies aside, but only they can show a leak.
+            rows, exposure = np.union1d(rows, np.flatnonzero(exposure == 0)), None
+        return cls(rows, outcomes, exposure, roles.vouched, twins or family.link != "identity")
+
+    def among(self, features: pd.DataFrame) -> list[str]:
+        """The leaks among the features of `rows`."""
+        suspects = features.drop(columns=list(self.trusted), errors="ignore")
+        exposure = None if self.exposure is None else self.exposure[self.rows]
+        outcomes = [outcome[self.rows] for outcome in self.outcomes]
+        return leaking_columns(suspects, outcomes, exposure, twins=self.twins)
+
+
+def _leak_notes(leaks: list[str], roles: Roles) -> list[str]:
+    return [
         f"Left out {name!r}, which gives {roles.target!r} away. "
         "If it is known when a policy is priced, list it in `keep`."
         for name in leaks
     ]
-    if len(leaks) == features.shape[1]:
-        raise InputError(f"No feature is left. {notes[0]}")
-    return replace(portfolio, features=features.drop(columns=leaks)), notes
+
+
+def _check_groups(
+    portfolio: Portfolio, roles: Roles, final: Split, folds: list[Split]
+) -> list[str]:
+    """Refuse the user's own splits where they divide a declared group; note it for a found one."""
+    sources = {f"Fold {number}": fold for number, fold in enumerate(folds, 1)}
+    if portfolio.time is None:
+        sources = {
+            "`test_column`" if roles.test_column else "The choice of test rows": final
+        } | sources
+    for source, split in sources.items():
+        if divided := divided_groups(portfolio, split):
+            finding = f"{source} puts rows of {divided:,} groups on both sides of a split."
+            if roles.group:
+                raise InputError(f"{finding} Split by group, or leave `group` out.")
+            return [f"{finding} It is used as given, so gains may be overstated for new policies."]
+    return []
 
 
 def _drawn_folds(
@@ -222,7 +328,6 @@ def _given_folds(
         train, score = (place[side][place[side] >= 0] for side in sides)
         if len(np.intersect1d(train, score)):
             raise InputError(f"Fold {number} scores rows that it also trains on.")
-        refuse_divided_groups(portfolio, (train, score), f"Fold {number}")
         used[train] = used[score] = True
         splits.append((train, score))
     if not splits:
@@ -232,7 +337,4 @@ def _given_folds(
         raise InputError(
             f"The folds use {(held & used).sum():,} test rows, which must choose nothing."
         )
-    final = np.flatnonzero(~held), np.flatnonzero(held)
-    if portfolio.time is None:
-        refuse_divided_groups(portfolio, final, "The choice of test rows")
-    return final, splits
+    return (np.flatnonzero(~held), np.flatnonzero(held)), splits

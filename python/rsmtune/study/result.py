@@ -12,16 +12,18 @@ import pandas as pd
 from rsmtune.data.columns import Floats, as_table
 from rsmtune.data.portfolio import Portfolio, assemble
 from rsmtune.data.roles import Roles
+from rsmtune.data.selection import Selection, select_audit
 from rsmtune.doe.factors import Settings
 from rsmtune.doe.surface import Surface
-from rsmtune.errors import InputError
+from rsmtune.errors import InputError, reading
+from rsmtune.io.writing import refuse_replacing, replacing
 from rsmtune.models.cann import export
 from rsmtune.models.fitted import Model
 from rsmtune.pricing import explain, monitoring
 from rsmtune.pricing.tariff import Tariff
 from rsmtune.report import summaries
 from rsmtune.report.chart import Chart
-from rsmtune.report.page import all_charts, notebook_summary, render_page
+from rsmtune.report.page import all_charts, is_report, notebook_summary, render_page
 from rsmtune.search.trials import Run
 from rsmtune.study import storage
 from rsmtune.study.folder import open_folder
@@ -107,7 +109,9 @@ class Findings:
             table, roles, found = join_claims(table, roles, claims, given["key"], model.family.name)
             notes = found.notes
         roles = replace(roles, categorical=[n for n in audit if n in given["categorical"]])
-        rows, counted = assemble(table, roles := roles.resolve(table), with_features=False)
+        roles = roles.resolve(table)
+        audit_columns, pooling = select_audit(table, roles, None)
+        rows, counted = assemble(table, roles, Selection(table[[]], audit_columns, None, pooling))
         model.family.check_target(rows, table[roles.target])
         if claims is not None:
             rows = replace(rows, target=found.totals(len(table))[rows.rows].clip(0))
@@ -142,10 +146,18 @@ class Findings:
             raise InputError(f"There is no chart {name!r}; there are {', '.join(self.charts)}.")
         return self.charts[name].figure()
 
-    def save_report(self, path: str | Path, deadline: float = inf) -> None:
-        """Write the HTML report. Charts not drawn by `deadline`, a monotonic time, are left out."""
+    def save_report(
+        self, path: str | Path, deadline: float = inf, *, overwrite: bool = False
+    ) -> None:
+        """Write the HTML report. Charts not drawn by `deadline`, a monotonic time, are left out.
+
+        A file that is no earlier report is replaced only with `overwrite`.
+        """
+        path = Path(path).expanduser()
+        refuse_replacing(path, "a report", is_report, overwrite=overwrite)
         page = render_page(vars(self), self.charts, storage.study_file(self.study), deadline)
-        Path(path).expanduser().write_text(page, encoding="utf-8")
+        with replacing(path) as draft:
+            draft.write_text(page, encoding="utf-8")
 
     def _repr_html_(self) -> str:
         return notebook_summary(vars(self), self.charts)
@@ -160,7 +172,7 @@ class Findings:
         """Fill a locked folder; without a `deadline` for the report, leave that out."""
         with storage.writing(path, self):
             if deadline is not None:
-                self.save_report(path / "report.html", deadline)
+                self.save_report(path / "report.html", deadline, overwrite=True)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -251,8 +263,10 @@ def load_result(folder: str | Path, *, trusted: Sequence[str] = ()) -> Result | 
     trusted
         For a scikit-learn model, the names of any types from outside scikit-learn that it may hold.
     """
-    parts = storage.read(Path(folder).expanduser(), trusted)
-    return (FactorialResult if "scores" in parts else Result)(**parts)
+    path = Path(folder).expanduser()
+    parts = storage.read(path, [trusted] if isinstance(trusted, str) else trusted)
+    with reading(path / "summary.json"):
+        return (FactorialResult if "scores" in parts else Result)(**parts)
 
 
 def finished_result(folder: Path | None, *, refit: bool) -> Result | None:

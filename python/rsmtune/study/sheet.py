@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.data.columns import find_column
-from rsmtune.data.delimited import read_delimited
-from rsmtune.data.tables import write_csv
 from rsmtune.doe.factors import Choice
 from rsmtune.errors import InputError
+from rsmtune.io.cells import Typing, typed_table
+from rsmtune.io.delimited import read_grid
+from rsmtune.io.writing import write_table
 from rsmtune.search.loop import Search
 from rsmtune.search.trials import Outcome
 
@@ -28,7 +29,9 @@ def sync_sheet(search: Search, path: Path, seed_of: Callable[[int], int]) -> int
     sheet = pd.DataFrame(columns=names)
     if path.exists():
         # Failures are read as infinite losses, which keeps the column one of numbers.
-        sheet = read_delimited(path, None, None, {"failed": "9e999"})
+        grid, separator = read_grid(path, None)
+        grid = grid.replace(r"(?i)^\s*failed\s*$", "9e999", regex=True)
+        sheet = typed_table(grid, path.name, Typing(None, "." if separator == "," else None)).table
         sheet = sheet.rename(columns={find_column(sheet, n, "a run sheet's"): n for n in names})
     if sheet["run"].duplicated().any():
         raise InputError(
@@ -54,8 +57,7 @@ def sync_sheet(search: Search, path: Path, seed_of: Callable[[int], int]) -> int
     waiting = trial_table(search, seed_of)
     if new := [row for row in waiting.to_dict("records") if row["run"] not in rows]:
         whole = pd.DataFrame([*rows.values(), *new], columns=sheet.columns, dtype=object)
-        write_csv(whole.replace({np.inf: "failed"}), draft := path.with_suffix(".part"))
-        draft.replace(path)
+        write_table(whole.replace({np.inf: "failed"}), path)
     return len(waiting)
 
 

@@ -1,5 +1,6 @@
 """A result's files."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,9 +16,9 @@ import pandas as pd
 import tomli_w
 
 from rsmtune import __version__
-from rsmtune.data.tables import write_csv
 from rsmtune.doe.surface import Surface, fit_surface
-from rsmtune.errors import InputError, StudyError
+from rsmtune.errors import InputError, StudyError, reading
+from rsmtune.io.writing import write_table
 from rsmtune.models.fitted import Model
 from rsmtune.pricing.tariff import Tariff
 from rsmtune.study.folder import FORMAT, Journal, plain, read_json, write_json
@@ -83,22 +84,26 @@ def writing(path: Path, result: Any) -> Iterator[None]:
     for run in result.journal:
         if run.trial.number not in recorded:
             journal.append(run)
+    if result.model is not None:
+        # The new model is written aside first, so that a refusal costs no stored one.
+        shutil.rmtree(path / "model.part", ignore_errors=True)
+        result.model.save(path / "model.part")
     (path / "summary.json").unlink(missing_ok=True)
     parts = {item.name: getattr(result, item.name) for item in fields(result)}
     if result.model is not None:
         shutil.rmtree(path / "model", ignore_errors=True)
-        result.model.save(path / "model")
+        (path / "model.part").rename(path / "model")
     if parts.get("tariff"):
         result.tariff.save(path / "model" / "tariff.json")
     if text := study_file(result.study):
         (path / "repeat.toml").write_text(text, encoding="utf-8")
     review, surfaces = parts.pop("review", {}), parts.pop("surfaces", {})
     tables = {name: part for name, part in parts.items() if isinstance(part, pd.DataFrame)}
-    write_csv(result.runs, path / "runs.csv")
-    write_csv(result.effects, path / "effects.csv")
+    write_table(result.runs, path / "runs.csv")
+    write_table(result.effects, path / "effects.csv")
     for name, table in review.items():
         (path / "review").mkdir(exist_ok=True)
-        write_csv(table, path / "review" / f"{name}.csv")
+        write_table(table, path / "review" / f"{name}.csv")
     surfaces = {stage: surface_runs(surface) for stage, surface in surfaces.items()}
     stored = {"format": FORMAT, "tables": tables, "review": review, "surfaces": surfaces}
     write_json(path / "tables.json", stored)
@@ -130,6 +135,10 @@ def read(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
     if "data" in study:
         parts["model"] = Model.load(path / "model", trusted)
     if (tariff := path / "model" / "tariff.json").exists():
-        parts["tariff"] = Tariff.load(tariff, parts["model"])
+        with reading(tariff):
+            parts["tariff"] = Tariff.load(tariff, parts["model"])
+    # The summary reads the loading from the model. Older notes state the one before any refit.
+    stated_loading = r" Prices carry a loading of [\d.]+ for the excess; deviances"
+    parts["notes"] = [re.sub(stated_loading, " Deviances", note) for note in parts["notes"]]
     runs = [run for _, run in sorted(Journal(path).read().items())]
     return parts | {"study": study, "journal": runs}

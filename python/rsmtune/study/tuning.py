@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,9 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.data.roles import Names
-from rsmtune.data.schema import Schema
 from rsmtune.doe.factors import Choice, Settings, Space
 from rsmtune.errors import InputError, StudyError
 from rsmtune.models.catalogue import describe_task, find_learner
-from rsmtune.models.formula import parse_formula
 from rsmtune.search.loop import Search, make_strategy, one_thread
 from rsmtune.study.assessment import TOLERANCE, assessed, on_all_rows, refitted, without_constraints
 from rsmtune.study.conclusion import conclude, search_identity
@@ -25,6 +24,7 @@ from rsmtune.study.layout import FoldFeatures, Folds, Layout
 from rsmtune.study.result import Result, finished_result
 from rsmtune.study.spaces import default_space, study_params
 from rsmtune.study.workers import Failure
+from rsmtune.termination import unwinding_on_termination
 
 
 def tune(
@@ -119,7 +119,8 @@ def tune(
         Processes, by default one a core; and the seconds after which a fit is ended.
     fold_features
         A function from the positions of training rows and of other rows to the features of
-        both, learned on the first. This is how R's recipes enter.
+        both, learned on the first. This is how R's recipes enter. Its last call is on the
+        rows that the result's model was fitted to.
     """
     layout = Layout.of(locals()).with_test_rows()
     learner, given = find_learner(model), dict(params or {})
@@ -131,8 +132,8 @@ def tune(
     fixed = study_params(learner, len(rows), given, factors)
     if learner.seed_setting in {learner.aliases.get(name, name) for name in (*fixed, *factors)}:
         raise InputError(f"Replicates need seeds of their own: leave `{learner.seed_setting}` out.")
-    for formula in {glm, fixed.get("formula", glm)} - {"auto"}:
-        parse_formula(formula, Schema.learn(rows.features, rows.volume))
+    if out is not None:
+        learner.check_storable()
     hints = {
         "batch_size": 4 if len(layout.folds) == 1 else 2,
         "shared": next((n for n in factors if learner.aliases.get(n, n) == learner.length), None),
@@ -156,6 +157,7 @@ def tune(
     identity |= {"model": learner.describe(), "glm": glm, "params": dict(sorted(fixed.items()))}
 
     with (
+        unwinding_on_termination(),
         open_folder(out, identity) as folder,
         closing(pool),
         Display(shown=progress) as display,
@@ -163,7 +165,7 @@ def tune(
     ):
         if isinstance(model, str) and (finished := finished_result(folder, refit=refit)):
             display.say(f"The study in {folder} is already finished.")
-            return finished
+            return _with_recipe_prepared(finished, layout)
         display.say(*layout.describe(), describe_plan(chosen))
         search = Search(chosen)
         drive(search, experiment.evaluate, Journal(folder), display)
@@ -182,15 +184,28 @@ def tune(
             result = refitted(result, whole, whole.fitted(result.best))
         if folder:
             result.write(folder)
+    return _with_recipe_prepared(result, layout)
+
+
+def _with_recipe_prepared(result: Result, layout: Layout) -> Result:
+    """End with a call of `fold_features` on the rows that the result's model was fitted to."""
+    if layout.fold_features:
+        everything = np.arange(len(layout.portfolio))
+        layout.parts((everything, everything[:0]) if result.refitted else layout.final)
     return result
 
 
 def _extremes(space: Space) -> list[Settings]:
-    """The default, each factor alone at each end or level, and all at each end together."""
+    """The default; each factor alone at each end or level; each pair of choices; both corners."""
     settings = [space.default]
+    choices = [
+        [{n: level} for level in f.levels] for n, f in space.items() if isinstance(f, Choice)
+    ]
     for name, factor in space.items():
         levels = factor.levels if isinstance(factor, Choice) else map(factor.decode, (-1, 0.123, 1))
         settings += [space.default | {name: level} for level in levels]
+    for pair in combinations(choices, 2):
+        settings += [space.default | first | second for first, second in product(*pair)]
     return settings + [space.decode(np.full(len(space), end)) for end in (-1.0, 1.0)]
 
 

@@ -13,17 +13,19 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib import import_module
 from math import inf
 from typing import Any
 
 import joblib
+import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
 from rsmtune.doe.frames import require_count
-from rsmtune.errors import DivergedError, InputError
+from rsmtune.errors import DivergedError, InputError, SetupError
+from rsmtune.models.libraries import import_library
 
 #: A job is called with the shared context, in a worker.
 Job = Callable[[Any], Any]
@@ -59,24 +61,33 @@ OUT_OF_TIME = Failure("timeout", "The time limit was reached.")
 
 def _start(parent: int, library: str | None, folder: str) -> None:
     def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        # On Windows, `os.getppid` goes on naming a parent that has died.
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
 
-    # Ctrl-C is the parent's to handle; if it is killed outright, nobody else would end us.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # These signals are the parent's to handle; if it is killed outright, nobody else would end us.
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
     threading.Thread(target=leave_with_parent, daemon=True).start()
     # TensorFlow and CatBoost write notices straight to the terminal, over the progress bar.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     for module in filter(None, ("rsmtune.study.folds", library)):
-        import_module(module)
+        # The first job that needs the library reports why it cannot be loaded.
+        with suppress(SetupError):
+            import_library(module)
 
 
 def attempt(job: Job, context: Any) -> Any:
-    """A job's result or its `Failure`."""
+    """A job's result or its `Failure`. What the machine lacks is no failure of the job's."""
     try:
         return job(context)
+    except SetupError:
+        raise
     except Exception as error:  # noqa: BLE001 - any failure of a run is a recorded outcome
         return Failure.of(error)
 
@@ -202,6 +213,8 @@ class Workers:
                     yield place, ended if overdue else OUT_OF_TIME
                 elif (error := future.exception()) is None:
                     yield place, future.result()
+                elif isinstance(error, SetupError):
+                    raise SetupError(str(error))
                 else:
                     self._end(slot)
                     if place in retried:
@@ -216,7 +229,7 @@ class Threads(Workers):
     """For fits so short that starting a process would take longer. They must release the GIL."""
 
     def warm_up(self) -> None:
-        import_module(str(self.library))
+        import_library(str(self.library))
 
     def run(self, context: Any, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         pool = ThreadPoolExecutor(self.count)

@@ -142,7 +142,7 @@ def test_limits_are_refused_at_once(policies, monkeypatch):
     wide = pd.concat([policies[:30], pd.DataFrame(np.ones((30, 1000)))], axis=1)
     with pytest.raises(rt.InputError, match="1,008 features; the limit is 1,000"):
         layout(wide)
-    monkeypatch.setattr("rsmtune.data.features.MAX_LEVELS", 9)
+    monkeypatch.setattr("rsmtune.data.selection.MAX_LEVELS", 9)
     with pytest.raises(rt.InputError, match="'Region' has 10 levels"):
         layout(policies)
     monkeypatch.setattr("rsmtune.data.portfolio.MAX_ROWS", 5000)

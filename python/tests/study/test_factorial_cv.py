@@ -25,7 +25,7 @@ def run(table, grid=GRID, **arguments):
 def test_the_40_rmses_equal_rs_catboost(case, tolerance, tmp_path):
     python(
         "-c",
-        f"from rsmtune.data.rfiles import *;"
+        f"from rsmtune.io.rfiles import *;"
         f"read_r_package('Boston', 'MASS').to_parquet(r'{tmp_path}/t')",
     )
     folds = [[np.array(side) - 1 for side in fold] for fold in case["folds"]]

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 from rsmtune.errors import InputError
+from rsmtune.models.libraries import import_library
 from rsmtune.models.protocol import (
     Learner,
     Scorer,
@@ -125,6 +126,7 @@ class CANNLearner(Learner):
         *,
         final: bool,  # noqa: ARG002
     ) -> list[Scorer]:
+        import_library("tensorflow")
         from rsmtune.models.cann.trainer import Trainer
 
         return list(Trainer(training, settings, seed).train(lengths))
@@ -145,6 +147,7 @@ class PopulationLearner(CANNLearner):
         *,
         final: bool = False,  # noqa: ARG002
     ) -> list[Scorer]:
+        import_library("tensorflow")
         from rsmtune.models.cann.population import train_population
 
         completed = [self.complete(trial) for trial in trials]

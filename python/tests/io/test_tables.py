@@ -8,7 +8,7 @@ import pyreadstat
 import pytest
 
 import rsmtune as rt
-from rsmtune.data.tables import write_csv
+from rsmtune.io.writing import write_table
 
 CLEAN = "Code,Region,Cost,Claims\n007,NA,1200.5,0\n010,Île,,2\n012,EU,0.25,1\n"
 SAVED = {
@@ -147,13 +147,13 @@ def test_broken_files_are_refused(read, text, message):
 
 def test_floats_survive_csv_and_parquet_exactly(tmp_path):
     table = pd.DataFrame({"a": np.random.default_rng(0).normal(size=50) * 1e-7, "b": True})
-    write_csv(table, tmp_path / "t.csv")
+    write_table(table, tmp_path / "t.csv")
     table.to_parquet(tmp_path / "t.parquet")
     assert all(rt.read_table(tmp_path / name).equals(table) for name in ("t.csv", "t.parquet"))
 
 
 def test_written_text_is_never_a_formula(tmp_path):
-    write_csv(pd.DataFrame({"=name": pd.Categorical(["=1+1"]), "n": [-1]}), tmp_path / "t.csv")
+    write_table(pd.DataFrame({"=name": pd.Categorical(["=1+1"]), "n": [-1]}), tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text() == "'=name,n\n'=1+1,-1\n"
 
 

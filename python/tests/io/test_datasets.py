@@ -14,7 +14,7 @@ import pytest
 from scipy.special import kl_div
 
 import rsmtune as rt
-from rsmtune.data import datasets
+from rsmtune.io import datasets
 from support import ROOT, python
 
 pytestmark = pytest.mark.realdata

@@ -9,8 +9,8 @@ from typing import Literal
 
 import pandas as pd
 
-from rsmtune.data.rfiles import read_r_file, read_r_package
 from rsmtune.errors import InputError, SetupError
+from rsmtune.io.rfiles import read_r_file, read_r_package
 
 Edition = Literal["2017", "current"]
 Installed = Callable[[str], pd.DataFrame | None]

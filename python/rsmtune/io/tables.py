@@ -1,14 +1,17 @@
-"""Reading a user's table, and writing the product's own."""
+"""Reading a user's table."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from rsmtune.data.delimited import read_delimited
-from rsmtune.data.rfiles import read_r_file
-from rsmtune.data.workbooks import read_workbook
 from rsmtune.errors import InputError
+from rsmtune.frames import to_pandas
+from rsmtune.io.cells import Contents, Typing
+from rsmtune.io.delimited import read_delimited
+from rsmtune.io.rfiles import read_r_file
+from rsmtune.io.workbooks import read_workbook
 
 MAX_TEXT_BYTES = 2 * 1024**3
 _TEXT, _WORKBOOKS = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods")
@@ -22,10 +25,11 @@ def read_table(
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    categorical: str | Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, Parquet, ARFF, R or SAS file.
 
-    In a text file or a worksheet, a title, empty rows and a total are skipped, codes keep
+    In a text file or a worksheet, a title, empty rows and rows of totals are skipped, codes keep
     their leading zeros, and ``NA`` is missing only in a column of numbers.
 
     Parameters
@@ -38,7 +42,22 @@ def read_table(
         ``"."`` or ``","``. Needed only where the numbers leave it open.
     sheet
         The worksheet, where several hold tables.
+    categorical
+        Columns of codes, which stay text even where they look like numbers.
     """
+    options: dict[str, Any] = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
+    return read_contents(path, categorical=categorical, **options).table
+
+
+def read_contents(
+    path: str | Path,
+    *,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    categorical: str | Sequence[str] = (),
+) -> Contents:
+    """Read a file as `read_table` does, and keep each cell as it was typed too."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}.")
@@ -51,15 +70,24 @@ def read_table(
         raise InputError(
             f"{path.name} has {size:,} bytes; the limit for text is 2 GiB. Use Parquet."
         )
+    typing = Typing(
+        decimal, categorical=[categorical] if isinstance(categorical, str) else categorical
+    )
     if suffix in _TEXT:
-        return read_delimited(path, encoding, decimal)
+        return read_delimited(path, encoding, typing)
     if suffix in _WORKBOOKS:
-        return read_workbook(path, sheet, decimal)
-    if suffix in _R:
-        return read_r_file(path)
+        return read_workbook(path, sheet, typing)
+    table = read_r_file(path) if suffix in _R else _read_typed_file(path, encoding)
+    return Contents(table, table)
+
+
+def _read_typed_file(path: Path, encoding: str | None) -> pd.DataFrame:
+    import pyarrow.parquet
+
+    suffix = path.suffix.lower()
     try:
         if suffix == ".parquet":
-            return pd.read_parquet(path)
+            return to_pandas(pyarrow.parquet.read_table(path))
         return _read_arff(path, encoding) if suffix == ".arff" else _read_sas(path, encoding)
     except Exception as error:  # Each library has errors of its own for a damaged file.
         raise InputError(f"{path.name} is not a readable {suffix} file: {error}") from error
@@ -82,17 +110,3 @@ def _read_sas(path: Path, encoding: str | None) -> pd.DataFrame:
 
     read = pyreadstat.read_xport if path.suffix.lower() == ".xpt" else pyreadstat.read_sas7bdat
     return read(str(path), encoding=encoding)[0]
-
-
-def write_csv(table: pd.DataFrame, path: str | Path) -> None:
-    """Write a CSV file in which no text can start a spreadsheet formula."""
-    safe = table.rename(columns=_as_text)
-    for name in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
-        safe[name] = safe[name].astype(object).map(_as_text)
-    safe.to_csv(path, index=False)
-
-
-def _as_text(cell: object) -> object:
-    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return cell if re.fullmatch(r"-[\d.]+", cell) else "'" + cell
-    return cell

@@ -1,0 +1,129 @@
+"""Writing tables: in the format that the name asks for, whole or not at all, and over nothing."""
+
+import re
+import shutil
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rsmtune.errors import InputError
+from rsmtune.termination import unwinding_on_termination
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+TABLE_ENDINGS = (*_SEPARATORS, ".xlsx", ".parquet")
+_MOST_SHEET_ROWS = 1_048_575
+# Text that starts like this is run as a formula, unless it is only a signed number.
+_FORMULA_START, _SIGNED_NUMBER = "[=+@\t\r-]", r"[+-][\d.,' ]*(?:[eE][+-]?\d+|%)?"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a draft to write, which then takes the place of `path` in one step."""
+    path = path.resolve()
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent} to write {path.name} in.")
+    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix.lower()}")
+    with unwinding_on_termination():
+        try:
+            yield draft
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def refuse_replacing(
+    path: Path, kind: str, is_of_kind: Callable[[Path], bool], *, overwrite: bool
+) -> None:
+    """Refuse to write over a file, unless it is an earlier output of this `kind`."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file.")
+    if overwrite or not path.exists() or not path.stat().st_size:
+        return
+    try:
+        is_earlier_output = is_of_kind(path)
+    except Exception:  # noqa: BLE001 - a file that cannot be read is not one of ours
+        is_earlier_output = False
+    if not is_earlier_output:
+        raise InputError(
+            f"{path} exists, and is no earlier file of {kind}. Choose another name, or use "
+            "`overwrite` to replace it."
+        )
+
+
+def require_ending(path: Path, kind: str, endings: tuple[str, ...]) -> None:
+    """Refuse a name that asks for a format in which this `kind` of output is not written."""
+    if path.suffix.lower() not in endings:
+        raise InputError(f"A file of {kind} must end in {' or '.join(endings)}, not {path.name}.")
+
+
+def headings(path: Path) -> list[list[str]]:
+    """The column names of a table that `write_table` wrote: a list for each of its sheets."""
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        import pyarrow.parquet
+
+        return [pyarrow.parquet.read_schema(path).names]
+    if suffix == ".xlsx":
+        return [list(s) for s in pd.read_excel(path, None, nrows=0, engine="calamine").values()]
+    return [list(pd.read_csv(path, sep=_SEPARATORS[suffix], nrows=0))]
+
+
+def write_table(table: pd.DataFrame, path: str | Path) -> None:
+    """Write a table in one of `TABLE_ENDINGS`. No text in it can start a spreadsheet formula."""
+    path = Path(path)
+    if path.suffix.lower() == ".xlsx":
+        write_workbook({"Sheet1": table}, path)
+        return
+    with replacing(path) as draft:
+        if draft.suffix == ".parquet":
+            mixed = [n for n, c in table.items() if "mixed" in pd.api.types.infer_dtype(c)]
+            table.astype(dict.fromkeys(mixed, "string")).to_parquet(draft, index=False)
+        else:
+            safe = table.set_axis(_without_formulas(pd.Series(table.columns)), axis=1)
+            for name in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
+                safe[name] = _without_formulas(safe[name])
+            safe.to_csv(draft, sep=_SEPARATORS.get(draft.suffix, ","), index=False)
+
+
+def _without_formulas(column: pd.Series) -> pd.Series:
+    texts = column.astype("string")
+    is_formula = texts.str.match(_FORMULA_START) & ~texts.str.fullmatch(_SIGNED_NUMBER)
+    return texts.mask(is_formula.fillna(False), "'" + texts)
+
+
+def write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
+    """Write a table to each sheet of an ``.xlsx`` file. Text stays text."""
+    if (rows := max(map(len, sheets.values()))) > _MOST_SHEET_ROWS:
+        raise InputError(
+            f"A worksheet holds {_MOST_SHEET_ROWS:,} rows, not {rows:,}. Write a .csv file."
+        )
+    as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
+    with (
+        replacing(path) as draft,
+        pd.ExcelWriter(draft, "xlsxwriter", engine_kwargs=as_text) as book,
+    ):
+        for name, table in sheets.items():
+            sheet = book.book.add_worksheet(name)
+            # Whatever the options say, text like {=A1} would be written as an array formula.
+            sheet.add_write_handler(str, _write_text)
+            zoned = table.select_dtypes("datetimetz").columns
+            table.astype(dict.fromkeys(zoned, str)).to_excel(book, sheet_name=name, index=False)
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> int:
+    return int(sheet.write_string(row, column, text, *style)) if text else 0
+
+
+def as_sheet_value(cell: Any) -> Any:
+    """A cell for a worksheet: a number where that is shown exactly as typed, and else text."""
+    if isinstance(cell, int) and abs(cell) >= 10**15:
+        return str(cell)
+    if isinstance(cell, str) and re.fullmatch(r"-?(0|[1-9]\d{0,10})(\.\d*[1-9])?", cell):
+        return float(cell) if len(cell) <= 16 else cell
+    return cell
