@@ -10,6 +10,8 @@ R_PACKAGES = r-base=4.5 r-reticulate r-tidymodels r-catboost r-testthat r-lintr 
 STAMP := $(firstword $(shell (cat pyproject.toml constraints.txt; echo $(R_PACKAGES)) | cksum))
 DEMO = $(ENVS)/demo-$(STAMP)
 FULL = $(ENVS)/full-$(STAMP)
+FLOORS = $(ENVS)/floors
+TEST_TOOLS = hypothesis openpyxl polars pytest pytest-xdist
 RSM = $(ENVS)/rsm
 IN_FULL = PATH="$(FULL)/bin:$$PATH" PYTHONPATH="$(CURDIR)/python" \
 	RETICULATE_PYTHON="$(FULL)/bin/python" LC_ALL=C.UTF-8
@@ -25,7 +27,7 @@ rm -rf build python/rsmtune.egg-info
 touch $(1)/ready
 endef
 
-.PHONY: demo test lint test-python test-r test-install browser man reference shell
+.PHONY: demo test lint test-python test-r test-install test-floors browser man reference shell
 
 demo: $(DEMO)/ready
 	PYTHONPATH="$(CURDIR)/python" $(DEMO)/bin/python -m rsmtune demo
@@ -48,6 +50,15 @@ test-r: $(FULL)/ready
 
 test-install:
 	CONDA="$(or $(CONDA),$(error $(NO_CONDA)))" sh .ci/check-install
+
+# The oldest Python and the oldest version of each dependency that pyproject.toml allows.
+test-floors:
+	rm -rf $(FLOORS)
+	$(CREATE) $(FLOORS) python=3.11 pip
+	sed -nE '/^dependencies/,/^]/s/^ *"([^>]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml >$(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install -q -r $(FLOORS)/floors.txt optuna==4.0.0 $(TEST_TOOLS)
+	PYTHONPATH="$(CURDIR)/python" $(FLOORS)/bin/python -m pytest -q -n 2 --dist loadfile python/tests \
+		-m 'not r and not browser' -k 'not ray'
 
 man: $(FULL)/ready
 	./configure

@@ -25,7 +25,9 @@ CANN(
   glm = "auto",
   family = "poisson",
   tweedie_power = 1.5,
-  categorical = NULL
+  categorical = NULL,
+  exposure = NULL,
+  offset = NULL
 )
 
 GLM(
@@ -35,7 +37,9 @@ GLM(
   penalty = NULL,
   smoothing = 5,
   knots = 8,
-  categorical = NULL
+  categorical = NULL,
+  exposure = NULL,
+  offset = NULL
 )
 
 \method{fit}{rsmtune_model}(
@@ -85,7 +89,9 @@ gain.}
 \item{x, new_data}{Data frames of features.}
 
 \item{y, exposure, sample_weight, offset, baseline}{Vectors with a value a row. A CANN starts from
-\code{baseline}, in annual rates, where that is given.}
+\code{baseline}, in annual rates, where that is given. In \code{CANN()} and \code{GLM()}, \code{exposure} and \code{offset}
+are instead the names of columns of \code{x} that hold them. A column of hardhat's case weights in \code{x}
+is the \code{sample_weight}.}
 
 \item{...}{Not used.}
 }

@@ -6,16 +6,18 @@
 \alias{save_report}
 \title{Rating tables and the report}
 \usage{
-export_tariff(x, path)
+export_tariff(x, path, overwrite = FALSE)
 
 predict_tariff(x, new_data, rate = FALSE)
 
-save_report(x, path)
+save_report(x, path, overwrite = FALSE)
 }
 \arguments{
 \item{x}{A result.}
 
 \item{path}{A \code{.csv} or \code{.xlsx} file; for the report, an \code{.html} file.}
+
+\item{overwrite}{Replace a file that is no earlier tariff or report. Without it, that is refused.}
 
 \item{new_data}{A data frame.}
 

@@ -8,7 +8,13 @@
 \usage{
 rt_load(name, cleaned = FALSE, edition = NULL)
 
-rt_read_table(path, encoding = NULL, decimal = NULL, sheet = NULL)
+rt_read_table(
+  path,
+  encoding = NULL,
+  decimal = NULL,
+  sheet = NULL,
+  categorical = NULL
+)
 
 simulate_portfolio(rows = 1e+05, seed = 0)
 }
@@ -27,6 +33,8 @@ of an installed CASdatasets.}
 \item{decimal}{\code{"."} or \code{","}, where the numbers leave it open.}
 
 \item{sheet}{The worksheet, where several hold tables.}
+
+\item{categorical}{Columns of codes, which stay text even where they look like numbers.}
 
 \item{rows}{The number of policies.}
 

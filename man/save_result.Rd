@@ -14,7 +14,8 @@ load_result(folder, trusted = NULL)
 
 \item{folder}{A folder that is new, or already this study's.}
 
-\item{trusted}{For a scikit-learn model, the names of any types from outside scikit-learn.}
+\item{trusted}{For a scikit-learn model, the full names of any further types or functions that it
+may hold. An error lists those that are needed.}
 }
 \value{
 \code{folder}, invisibly; and a result.

@@ -6,7 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from typer.testing import CliRunner
+
+import rsmtune as rt
+from rsmtune.cli import app
+from rsmtune.study.layout import Layout
 
 ROOT = Path(__file__).parents[2]
 CLAIMS = {"target": "ClaimNb", "exposure": "Exposure", "progress": False}
@@ -27,3 +34,42 @@ def python(*arguments, **environment):
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
+
+
+def portfolio(rows=3000, seed=0):
+    """Policies whose northern zone claims 2.67 times as often as the southern."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "Exposure": rng.uniform(0.2, 1, rows).round(3),
+            "Age": rng.integers(18, 85, rows),
+            "Zone": rng.choice(["north", "south"], rows),
+        }
+    )
+    rate = np.where(table.Zone == "north", 0.4, 0.15) * np.exp((50 - table.Age) / 50)
+    return table.assign(ClaimNb=rng.poisson(rate * table.Exposure))
+
+
+def one_run(table, target="ClaimNb", **arguments):
+    """The quickest whole study: one run of the GLM."""
+    quick = CLAIMS | {"target": target, "model": "glm", "budget": 1, "folds": 1, "workers": 1}
+    return rt.tune(table, **quick | arguments)
+
+
+def prepared(table, folds=4, family=None, **roles):
+    """A study's checked and split rows, without any fit."""
+    given = {"table": table, "target": "ClaimNb", "exposure": "Exposure", "seed": 0}
+    splits = {"folds": folds, "test_share": 0.2}
+    return Layout.of(given | splits | {"family": family, "tweedie_power": 1.5} | roles)
+
+
+def with_cell(column, value, row=7):
+    """A column with one cell replaced."""
+    changed = pd.Series(column).astype(object).copy()
+    changed.iloc[row] = value
+    return changed
+
+
+def invoke(*arguments):
+    """Run the command in this process."""
+    return CliRunner().invoke(app, list(map(str, arguments)))

@@ -8,11 +8,9 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import rsmtune as rt
-from rsmtune.cli import app
-from support import python
+from support import invoke, python
 
 STUDY = """
 data = "policies.csv"
@@ -24,10 +22,6 @@ params = { seeds = 2, hidden = [6], bins = 8 }
 space.learning_rate = { type = "real", low = 0.001, high = 0.03, log = true }
 space.epochs = { type = "integer", low = 20, high = 80 }
 """
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)))
 
 
 @pytest.fixture(scope="module")

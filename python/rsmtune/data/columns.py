@@ -85,14 +85,20 @@ def refuse_rows(bad: Flags, column: pd.Series, rule: str, remedy: str = "") -> N
     if len(rows):
         shown = ", ".join(f"{row + 1} ({column.iloc[row]})" for row in rows[:5])
         more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-        raise InputError(
-            f"Column {column.name!r} {rule}: row{'s' * (len(rows) > 1)} {shown}{more}. {remedy}".rstrip()
-        )
+        where = f"row{'s' * (len(rows) > 1)} {shown}{more}"
+        raise InputError(f"Column {column.name!r} {rule}: {where}. {remedy}".rstrip())
 
 
 def holds_times(column: pd.Series) -> bool:
     """Whether a column's type is one of dates, periods or durations."""
     return column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype)
+
+
+def holds_dates(column: pd.Series) -> bool:
+    """Whether a column holds dates or periods, by its type or as text. Durations are none."""
+    if pd.api.types.is_numeric_dtype(column) or holds_times(column):
+        return holds_times(column) and column.dtype.kind != "m"
+    return any(dates.is_date(str(value).strip()) for value in column.dropna().iloc[:20])
 
 
 def _days(column: pd.Series) -> Floats:

@@ -76,6 +76,11 @@ def day_comes_first(texts: Iterable[str]) -> bool | None:
     return True if dotted else None
 
 
+def is_date(text: str) -> bool:
+    """Whether a text has the form of a date or a period."""
+    return _date_parts(text) is not None
+
+
 def has_short_year(text: str) -> bool:
     """Whether a date leaves out its century."""
     parts = _date_parts(text)

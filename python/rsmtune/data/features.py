@@ -85,8 +85,9 @@ def _as_levels(column: pd.Series) -> pd.Categorical:
         if is_flag:
             return TRUTH_WORDS.get(level.lower(), level)
         # In a code, unlike a word, letter case may matter.
-        is_word = len(level) > 2 and re.sub("[ -]", "", level).isalpha()
-        return level.casefold() if is_word else level
+        word = level.removesuffix(".")
+        is_word = len(word) > 2 and re.sub("[ -]", "", word).isalpha()
+        return word.casefold() if is_word else level
 
     commonest: dict[str | bool, str] = {}
     for level in pd.Series(labels).value_counts().index:

@@ -1,9 +1,10 @@
-"""Columns that name a policy or a person, found by their values alone.
+"""Columns that name a policy or a person, found by their values.
 
 Such a column must not be fitted, stored or shown. If it repeats, it tells which rows belong
 together, and those must stay on one side of every split.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,14 @@ FEW_POLICIES = 10
 _FEWEST_VALUES = 20
 # A policy has at most this many rows on average. A value with far more is a placeholder.
 _MOST_ROWS_ON_AVERAGE, _MOST_ROWS = 25, 500
+# With fewer values than this, a column that repeats is a rating factor of a table of cells.
+_FEWEST_REPEATING_VALUES = 100
+# Scattered whole numbers that never repeat could be a sample of policy numbers, or sums insured.
+# Only there does the name decide, by one of these as a whole word.
+_IDENTIFIER_WORD = re.compile(
+    r"(?i:(^|[\W_])(id|no|nr|num|number|key|ref)($|[\W_]))"
+    r"|^ID[a-z]|[a-z](ID|Id|No|Nr|Num|Number|Key|Ref)$"
+)
 _PAIRS, _COMPARED_COLUMNS = 2000, 30
 
 
@@ -54,14 +63,14 @@ def find_identifiers(
             continue
         repeats = counts.sum() - len(counts) >= 0.01 * len(codes)
         likeness = _Likeness(is_one_policy=False)
-        if repeats:
+        if repeats and len(counts) >= _FEWEST_REPEATING_VALUES:
             likeness = _likeness(codes, others.drop(columns=name, errors="ignore"), periods)
         if column.dtype == "category":
             is_private = private_levels(column.array, None)[column.cat.codes]
             is_named = (column != MISSING_LEVEL).to_numpy()
             is_identifier = likeness.is_one_policy or is_private.sum() >= 0.9 * is_named.sum()
         else:
-            is_identifier = _are_serial_numbers(column.to_numpy()[codes >= 0], likeness)
+            is_identifier = _are_serial_numbers(column.to_numpy()[codes >= 0], str(name), likeness)
         if is_identifier:
             names.append(str(name))
         if repeats and (is_identifier or likeness.is_one_policy):
@@ -122,7 +131,9 @@ def _likeness(codes: Ints, features: pd.DataFrame, periods: pd.DataFrame) -> _Li
     # Rows in one postcode agree too, on all that describes the place. But their number varies
     # by chance, and nothing like a year counts them off.
     counts = np.bincount(codes[rows])
-    if has_period or (counts.min() > 1 and counts.var() < counts.mean() / 2):
+    if has_period:
+        return _Likeness(bool(share_agreeing >= 0.25), min(differing))
+    if counts.min() > 1 and counts.var() < counts.mean() / 2:
         return _Likeness(bool(share_agreeing >= 0.5), min(differing))
     is_plausible = counts.mean() <= 6 or len(closeness) >= 4
     return _Likeness(bool(is_plausible and share_agreeing > 0.75), min(differing))
@@ -137,7 +148,7 @@ def _distances(values: pd.Series) -> Floats:
     return np.abs(first - second)
 
 
-def _are_serial_numbers(values: Floats, likeness: _Likeness) -> bool:
+def _are_serial_numbers(values: Floats, name: str, likeness: _Likeness) -> bool:
     """Whether whole numbers were handed out, one to a policy, and not measured.
 
     Among measured numbers, two rows are equal about half as often as they are one step apart.
@@ -150,8 +161,11 @@ def _are_serial_numbers(values: Floats, likeness: _Likeness) -> bool:
     is_step = gaps == np.gcd.reduce(gaps)
     is_one_each = likeness.is_one_policy or len(distinct) >= 0.95 * len(values)
     digits = {len(str(value)) for value in distinct[[0, -1]]}
-    is_long_code = len(digits) == 1 and digits.pop() >= 7 and np.gcd.reduce(distinct) % 10 != 0
-    if (is_one_each and is_long_code) or (counts.max() == 1 and is_step.all()):
+    is_long_code = len(digits) == 1 and digits.pop() >= 7
+    is_round = np.gcd.reduce(distinct) % 10 == 0
+    if is_one_each and not is_round and (is_long_code or _IDENTIFIER_WORD.search(name)):
+        return True
+    if counts.max() == 1 and is_step.all():
         return True
     neighbours = float(counts[:-1][is_step] @ counts[1:][is_step])
     equal_pairs = float(counts @ (counts - 1)) / 2

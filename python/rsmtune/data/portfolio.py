@@ -40,6 +40,7 @@ class Portfolio:
     count: Floats | None = None  # of the claims behind an amount
     uncapped: Floats | None = None  # the real cost, where the target is capped
     audit: pd.DataFrame | None = None
+    dates: tuple[str, ...] = ()  # the features whose numbers are days since 1970
 
     def __len__(self) -> int:
         return len(self.target)
@@ -113,6 +114,7 @@ def assemble(
         is_test=as_flags(table[roles.test_column]) if roles.test_column else None,
         count=count,
         audit=selection.audit,
+        dates=selection.dates,
     )
     return portfolio.take(np.flatnonzero(~empty)) if empty.any() else portfolio, notes
 

@@ -1,7 +1,7 @@
 """What a model learned about its columns, replayed on any later table."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,12 +18,15 @@ from rsmtune.data.columns import (
     as_labels,
     as_numbers,
     find_column,
+    holds_dates,
 )
 from rsmtune.data.numbers import MISSING_WORDS, read_by_either_mark
+from rsmtune.errors import InputError
 
 UNSEEN = -1.0
 _NEUTRAL_DRAWS = 32
 _BANDS = 10
+_SPREADSHEET_DAY_OF_1970 = 25_569
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,10 @@ class Column:
     has_missing: bool = False
     starts: tuple[float, ...] = ()
     span: tuple[float, ...] = ()  # the least and the greatest value
+    is_date: bool = False  # whether its numbers are days since 1970
 
     @classmethod
-    def learn(cls, name: str, column: pd.Series, volume: Floats) -> Self:
+    def learn(cls, name: str, column: pd.Series, volume: Floats, *, is_date: bool = False) -> Self:
         """Describe a column of floats or categories."""
         if column.dtype == "category":
             totals = np.bincount(column.cat.codes, volume)
@@ -58,6 +62,7 @@ class Column:
             has_missing=bool(missing.any()),
             starts=tuple(starts),
             span=(float(present.min()), float(present.max())),
+            is_date=is_date,
         )
 
     def typical_codes(self, seed: int, count: int = _NEUTRAL_DRAWS) -> Floats:
@@ -65,6 +70,21 @@ class Column:
         points = (np.arange(count) + 0.5) / count
         codes = np.searchsorted(np.cumsum(self.shares), points).astype(float)
         return np.random.default_rng(seed).permutation(codes)
+
+    def numbers(self, values: pd.Series) -> Floats:
+        """Each value as a number. Refuses dates that count from another day than in training."""
+        numbers = as_numbers(values)
+        if np.isfinite(numbers).any() and holds_dates(values) != self.is_date:
+            distance = float(np.nanmedian(numbers)) - self.median
+            as_serials = _SPREADSHEET_DAY_OF_1970 if self.is_date else -_SPREADSHEET_DAY_OF_1970
+            if abs(distance - as_serials) < abs(distance) / 2:
+                found = "numbers" if self.is_date else "dates"
+                fitted = "dates" if self.is_date else "numbers"
+                raise InputError(
+                    f"Column {self.name!r} holds {found}, but the model was fitted to {fitted}. "
+                    "A spreadsheet may show dates as serial numbers: format them as in training."
+                )
+        return numbers
 
     def codes(self, values: pd.Series) -> Ints:
         """Each value's level, also where a file spells it otherwise than training did."""
@@ -96,7 +116,7 @@ def _meanings(levels: Sequence[str], *, is_flag: bool) -> list[str | float]:
         elif is_flag:
             meanings.append(TRUTH_WORDS.get(level.lower(), level))
         else:
-            meanings.append(number if abs(number) < 1e15 else level.casefold())
+            meanings.append(number if abs(number) < 1e15 else level.casefold().removesuffix("."))
     return meanings
 
 
@@ -107,9 +127,10 @@ class Schema:
     columns: tuple[Column, ...]
 
     @classmethod
-    def learn(cls, features: pd.DataFrame, volume: Floats) -> Self:
+    def learn(cls, features: pd.DataFrame, volume: Floats, dates: Collection[str] = ()) -> Self:
         """Record the levels, bands and medians of the training rows."""
-        return cls(tuple(Column.learn(str(n), values, volume) for n, values in features.items()))
+        columns = features.items()
+        return cls(tuple(Column.learn(n, each, volume, is_date=n in dates) for n, each in columns))
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -144,7 +165,7 @@ class Schema:
                 x[:, j] = column.codes(values)
                 new, what = x[:, j] == UNSEEN, "a level not met in training"
             else:
-                x[:, j] = as_numbers(values)
+                x[:, j] = column.numbers(values)
                 new, what = np.isnan(x[:, j]) & (not column.has_missing), "no value"
                 x[new, j] = column.median
             if new.any():

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from rsmtune.data.columns import Ints, as_labels, holds_times, refuse_rows
+from rsmtune.data.columns import Ints, as_labels, holds_dates, holds_times, refuse_rows
 from rsmtune.data.features import is_quantity, read_features
 from rsmtune.data.identifiers import Identifiers, find_identifiers, without_private_levels
 from rsmtune.data.roles import Roles
-from rsmtune.data.texts import Texts
 from rsmtune.errors import InputError
 
 MAX_FEATURES, MAX_LEVELS = 1000, 100_000
@@ -22,6 +21,7 @@ class Selection:
     audit: pd.DataFrame | None
     group: Ints | None
     notes: list[str]
+    dates: tuple[str, ...] = ()  # the features whose numbers are days since 1970
 
 
 def select_features(table: pd.DataFrame, roles: Roles) -> Selection:
@@ -51,7 +51,8 @@ def select_features(table: pd.DataFrame, roles: Roles) -> Selection:
     features, pooling = without_private_levels(features, group)
     _check_features(features, roles)
     audit, audit_pooling = select_audit(table, roles, group)
-    return Selection(features, audit, group, [*notes, *pooling, *audit_pooling])
+    dates = tuple(name for name in features.select_dtypes(float) if holds_dates(table[name]))
+    return Selection(features, audit, group, [*notes, *pooling, *audit_pooling], dates)
 
 
 def select_audit(
@@ -82,14 +83,12 @@ def _identifiers(
             ignored[name] = column.astype(float).to_numpy() if is_numeric else as_labels(column)
     others = pd.DataFrame(ignored, index=features.index)
     columns = features.assign(**{name: others[name] for name in roles.ignore if name in others})
-    suspects = [name for name in columns if name not in trusted and not _is_time(table[name])]
+    suspects = [
+        name
+        for name in columns
+        if name not in trusted and not (holds_times(table[name]) or holds_dates(table[name]))
+    ]
     return find_identifiers(columns[suspects], features, others)
-
-
-def _is_time(column: pd.Series) -> bool:
-    if pd.api.types.is_numeric_dtype(column):
-        return False
-    return holds_times(column) or Texts.of(column.dropna().iloc[:1000]).spell_times
 
 
 def _declared_group(column: pd.Series) -> Ints:

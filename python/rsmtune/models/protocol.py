@@ -87,7 +87,7 @@ class Training:
         raw = family.response(portfolio)
         # Weights of mean one give penalties and leaf sizes the same meaning on any table.
         response = Response(raw.y, raw.weight / raw.weight.mean(), raw.offset)
-        schema = Schema.learn(portfolio.features, portfolio.volume)
+        schema = Schema.learn(portfolio.features, portfolio.volume, portfolio.dates)
         x, _ = schema.encode(portfolio.features)
         frequency = portfolio.count
         if frequency is not None and portfolio.exposure is not None:

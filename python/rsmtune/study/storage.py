@@ -134,8 +134,8 @@ def read(path: Path, trusted: Sequence[str]) -> dict[str, Any]:
         parts["surfaces"] = {s: fit_surface(frame(fit.pop("runs")), **fit) for s, fit in fits}
     if "data" in study:
         parts["model"] = Model.load(path / "model", trusted)
-    if (tariff := path / "model" / "tariff.json").exists():
-        with reading(tariff):
+    if "review" in parts:
+        with reading(tariff := path / "model" / "tariff.json"):
             parts["tariff"] = Tariff.load(tariff, parts["model"])
     # The summary reads the loading from the model. Older notes state the one before any refit.
     stated_loading = r" Prices carry a loading of [\d.]+ for the excess; deviances"

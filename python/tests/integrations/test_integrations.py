@@ -1,8 +1,10 @@
+import pickle
+
 import numpy as np
 import optuna
 import pytest
 from sklearn.datasets import load_diabetes
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
@@ -71,3 +73,23 @@ def test_a_new_sampler_goes_on_from_the_stored_trials():
     result = study.sampler.result()
     assert result.runs.stage.value_counts()["given"] == 6
     assert (len(result.runs), result.best["kind"]) == (36, "b")
+
+
+def test_the_sampler_pickles_midway_and_takes_any_parameter_name():
+    def objective(trial):
+        kind = trial.suggest_categorical("loss", ["squared", "absolute"])
+        return (trial.suggest_float("seed", -1, 1) - 0.5) ** 2 + (kind == "squared")
+
+    study = optuna.create_study(sampler=rt.RSMSampler(20))
+    study.optimize(objective, n_trials=9)
+    copy = pickle.loads(pickle.dumps(study))
+    for each in (study, copy):
+        each.optimize(objective, n_trials=11)
+    assert [trial.params for trial in copy.trials] == [trial.params for trial in study.trials]
+    assert copy.sampler.result().best == {"loss": "absolute", "seed": pytest.approx(0.5, abs=0.1)}
+
+
+def test_the_search_takes_a_parameter_named_loss():
+    space = {"loss": rt.Choice(["huber", "squared_error"])}
+    search = rt.RSMSearchCV(SGDRegressor(max_iter=5, tol=None), space, budget=4, cv=2)
+    assert search.fit(*load_diabetes(return_X_y=True)).best_params_["loss"] == "squared_error"

@@ -1,14 +1,19 @@
 import datetime
 import subprocess
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rsmtune as rt
 from rsmtune.io.writing import write_table
+from support import portfolio, prepared, with_cell
 
 CLEAN = "Code,Region,Cost,Claims\n007,NA,1200.5,0\n010,Île,,2\n012,EU,0.25,1\n"
 SAVED = {
@@ -171,3 +176,111 @@ def test_r_files_keep_their_missing_values(tmp_path):
         ]
     with pytest.raises(rt.InputError, match="2 data frames"):
         rt.read_table(tmp_path / "two.rda")
+
+
+@pytest.mark.parametrize("label", ["", "Total", "Insgesamt", "\u5408\u8a08"])
+@pytest.mark.parametrize("place", ["last", "first", "subtotals"])
+def test_totals_are_found_by_their_sums(read, label, place):
+    table = portfolio(60)
+
+    def total(rows):
+        return pd.DataFrame([{"Zone": label, **rows[["Exposure", "ClaimNb"]].sum().round(2)}])
+
+    parts = {
+        "last": [table, total(table)],
+        "first": [total(table), table],
+        "subtotals": [table[:30], total(table[:30]), table[30:], total(table[30:]), total(table)],
+    }
+    saved = pd.concat(parts[place])[table.columns].to_csv(index=False, float_format="%.10g")
+    pd.testing.assert_frame_equal(read(saved), read(table.to_csv(index=False)))
+
+
+def test_a_policy_called_total_is_kept_and_a_stale_total_is_refused(read):
+    table = portfolio(200)
+    assert (
+        len(
+            read(
+                table.assign(Zone=with_cell(table.Zone, "Total", -1))[
+                    ["Zone", "Age", "Exposure"]
+                ].to_csv(index=False)
+            )
+        )
+        == 200
+    )
+    stale = pd.concat([table, pd.DataFrame([1.5 * table[["Exposure", "ClaimNb"]].sum()])])
+    with pytest.raises(rt.InputError, match="Row 201 .* looks like a total"):
+        read(stale.to_csv(index=False))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (['1,"5 door,x', "2,b,y", '3,c",z'], "stray quote in row 4"),
+        (['1,"5 door,x', "2,b,y"], "quote"),
+        (["1,a", "2,b,y"], "line 5 has 2 cells, where most have 3"),
+        (["1,a,x", "2"], "line 6 has 1 cells"),
+    ],
+)
+def test_no_row_is_swallowed_or_padded(read, rows, message):
+    with pytest.raises(rt.InputError, match=message):
+        read("\n".join(["n,body,zone", *["0,a,x"] * 3, *rows]) + "\n")
+
+
+def test_honest_quotes_footnotes_and_repeated_headers(read):
+    clean = 'n,body,zone\n1,"two\nlines",x\n2,17" wheels,y\n'
+    assert read(clean).body.tolist() == ["two\nlines", '17" wheels']
+    pd.testing.assert_frame_equal(read(clean + "n,body,zone\n\n(2 rows affected)\n"), read(clean))
+
+
+@pytest.mark.parametrize("saved_as", ["utf-16-be", "utf-16-le", "utf-8"])
+def test_a_byte_order_mark_names_the_encoding(read, saved_as):
+    pd.testing.assert_frame_equal(read("\ufeff" + CLEAN, saved_as), read(CLEAN))
+
+
+@given(st.text(st.characters(categories=["L", "S"]), min_size=1, max_size=8))
+def test_utf_8_is_never_taken_for_another_encoding(word):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "t.csv").write_bytes(f"a,b\n1,x{word}\n".encode())
+        assert rt.read_table(path).b[0] == f"x{word}"
+
+
+def test_a_workbooks_error_values_are_not_taken_for_gaps(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", Policies=[*ROWS, ["013", "EU", "#DIV/0!", 0]])
+    assert rt.read_table(path).Cost[3] == "#DIV/0!"
+
+
+def test_codes_that_are_equal_as_numbers_stay_apart(read):
+    table = portfolio().assign(Class=np.resize(["1.1", "1.10", "1.2", "1.20"], 3000))
+    saved = read(table.to_csv(index=False))
+    levels = prepared(saved, categorical="Class").portfolio.features.Class.cat.categories
+    assert list(levels) == ["1.1", "1.10", "1.2", "1.20"]
+    assert set(prepared(saved).portfolio.features.Class) == {1.1, 1.2}
+    assert read("a,b\n1.1,1\n1.10,1\n", categorical="A").a.tolist() == ["1.1", "1.10"]
+
+
+@pytest.mark.r
+def test_r_classes_survive_whatever_type_holds_them(tmp_path):
+    code = """
+    x <- data.frame(day = structure(c(18262L, NA), class = c("IDate", "Date")),
+      end = as.Date(c("9999-12-31", NA)), time = .POSIXct(c(86400L, NA), "UTC"),
+      term = as.difftime(c(2, NA), units = "weeks"), text = I(c("a", "b")))
+    bytes <- as.raw(c(0, 94, 208, 178, 0, 0, 0, 0, rep(0, 7), 128))
+    bits <- readBin(bytes, "double", 2, endian = "little")
+    x$insured <- structure(bits, class = "integer64")
+    x$code <- structure(c(2, 1), labels = c(a = 1, b = 2), class = c("haven_labelled", "double"))
+    saveRDS(x, "x.rds")
+    """
+    subprocess.run(
+        ["Rscript", "-e", " ".join(code.replace(")\n", ");").split())], cwd=tmp_path, check=True
+    )
+    table = rt.read_table(tmp_path / "x.rds")
+    assert [str(value)[:10] for value in table.iloc[0, :6]] == [
+        "2020-01-01",
+        "9999-12-31",
+        "1970-01-02",
+        "14 days 00",
+        "a",
+        "3000000000",
+    ]
+    assert table.iloc[1].isna().tolist() == [True, True, True, True, False, True, False]
+    assert table.code.dtype == "category"

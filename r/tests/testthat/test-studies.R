@@ -118,3 +118,70 @@ test_that("inputs that would mislead are refused", {
   elsewhere <- rsample::vfold_cv(MASS::Boston[506:1, ], v = 3)
   expect_error(small_factorial(folds = elsewhere), "not drawn from")
 })
+
+one_run <- function(table, target, ...) {
+  rt_tune(table, target, model = "glm", budget = 1, folds = 1, workers = 1, progress = FALSE, ...)
+}
+small_book <- function() simulate_portfolio(3000)[c("ClaimNb", "Exposure", "DrivAge", "BonusMalus")]
+
+test_that("a recipe is held to the checks for leaks and identifiers", {
+  policies <- transform(small_book(), Paid = ClaimNb * 900, Ref = seq_along(ClaimNb))
+  recipe <- recipes::recipe(ClaimNb ~ ., policies)
+  result <- one_run(policies, recipes::step_normalize(recipe, Paid), exposure = "Exposure")
+  expect_setequal(result$review$importance$column, c("DrivAge", "BonusMalus"))
+  mixed <- recipes::step_pca(recipe, Paid, DrivAge)
+  expect_error(one_run(policies, mixed, exposure = "Exposure"), "The recipe uses 'Paid'")
+  removed <- one_run(policies, recipes::step_rm(recipe, Paid), exposure = "Exposure")
+  expect_equal(removed$test, result$test)
+})
+
+test_that("a script that runs twice pairs the refitted model with its own recipe", {
+  policies <- small_book()
+  recipe <- recipes::step_normalize(recipes::recipe(ClaimNb ~ ., policies), DrivAge, BonusMalus)
+  folder <- withr::local_tempdir()
+  prices <- lapply(c(TRUE, TRUE, FALSE), function(refit) {
+    predict(one_run(policies, recipe, exposure = "Exposure", refit = refit, out = folder), policies)$.pred
+  })
+  expect_equal(sum(prices[[1]]), sum(policies$ClaimNb))
+  expect_identical(prices[2:3], prices[c(1, 1)])
+})
+
+test_that("hardhat's case weights are weights", {
+  policies <- transform(small_book(), w = ifelse(ClaimNb > 0, 1, 4))
+  expected <- one_run(policies, "ClaimNb", exposure = "Exposure", weight = "w")$test
+  by_vector <- coef(fit(GLM(), policies[3:4], policies$ClaimNb, sample_weight = policies$w))
+  policies$w <- hardhat::importance_weights(policies$w)
+  for (target in list("ClaimNb", ClaimNb ~ DrivAge + BonusMalus, recipes::recipe(ClaimNb ~ ., policies))) {
+    expect_equal(one_run(policies, target, exposure = "Exposure")$test, expected)
+  }
+  expect_equal(coef(fit(GLM(), policies[3:5], policies$ClaimNb)), by_vector)
+})
+
+test_that("labelled codes are categories, and durations are days", {
+  labelled <- function(x, labels) structure(x, labels = labels, class = c("haven_labelled", "vctrs_vctr", "double"))
+  table <- tibble::tibble(
+    code = labelled(c(1, 2, 9), c(car = 1, van = 2, other = 9)),
+    age = labelled(c(30, 41, 99), c(unknown = 99)),
+    term = as.difftime(1:3, units = "weeks")
+  )
+  expected <- tibble::tibble(code = factor(c(1, 2, 9)), age = c(30, 41, 99), term = .difftime(c(7, 14, 21), "days"))
+  expect_equal(core("echo", list(value = table)), expected)
+})
+
+test_that("a result opened with trusted types stays usable, and exports replace no data", {
+  folder <- withr::local_tempdir()
+  reticulate::py_run_string(sprintf("
+import numpy, rsmtune
+from sklearn.compose import TransformedTargetRegressor
+model = TransformedTargetRegressor(func=numpy.real, inverse_func=numpy.real)
+rsmtune.tune(
+    rsmtune.simulate_portfolio(500), 'Density', family='gaussian', model=model, budget=1, folds=1,
+    space={'check_inverse': rsmtune.Choice([False, True])}, workers=1, progress=False
+).save(r'%s', report=False)", folder), local = TRUE)
+  expect_error(load_result(folder), "numpy.real")
+  result <- load_result(folder, trusted = "numpy.real")
+  expect_equal(nrow(predict(result, simulate_portfolio(500))), 500)
+  path <- withr::local_tempfile(fileext = ".csv", lines = c("a,b", "1,2"))
+  expect_error(export_tariff(result, path), "no earlier file of rating tables")
+  expect_match(readLines(export_tariff(result, path, overwrite = TRUE))[[1]], "^table")
+})
