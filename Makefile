@@ -11,7 +11,7 @@ STAMP := $(firstword $(shell (cat pyproject.toml constraints.txt; echo $(R_PACKA
 DEMO = $(ENVS)/demo-$(STAMP)
 FULL = $(ENVS)/full-$(STAMP)
 FLOORS = $(ENVS)/floors
-TEST_TOOLS = hypothesis openpyxl polars pytest pytest-xdist
+TEST_TOOLS = beautifulsoup4 hypothesis openpyxl polars pytest pytest-xdist
 RSM = $(ENVS)/rsm
 IN_FULL = PATH="$(FULL)/bin:$$PATH" PYTHONPATH="$(CURDIR)/python" \
 	RETICULATE_PYTHON="$(FULL)/bin/python" LC_ALL=C.UTF-8

@@ -19,7 +19,8 @@ import numpy as np
 import pandas as pd
 
 import rsmtune as rt
-from rsmtune.study.folder import Journal, write_json
+from rsmtune.store.journal import Journal
+from rsmtune.store.json_files import write_json
 from rsmtune.study_file import read_study
 from timing import central_epoch, central_network, keras_fit, seconds, watched
 
@@ -33,7 +34,7 @@ def keras_estimate():
     A shared machine's speed drifts. So each Keras timing is paired with one of that network in
     the workers, and is scaled to what the network took in the workers during the study.
     """
-    from rsmtune.study.workers import Workers
+    from rsmtune.compute.workers import Workers
 
     result = rt.load_result(folder / "complete")
     runs, rows = result.runs, int(result.journal[0].outcome.rows)

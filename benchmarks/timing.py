@@ -9,9 +9,9 @@ import psutil
 
 import rsmtune as rt
 from rsmtune.data.portfolio import assemble
-from rsmtune.data.roles import Roles
-from rsmtune.models.families import Family
+from rsmtune.models.families import find_family
 from rsmtune.models.protocol import Training
+from rsmtune.spec import Roles
 
 
 @cache
@@ -21,7 +21,7 @@ def french_rows(count, *, published=True):
     if published:
         policies["Area"] = policies["Area"].cat.codes
     portfolio, _ = assemble(policies, Roles("ClaimNb", "Exposure", ignore=["IDpol"]))
-    return Training.prepare(portfolio, Family.named("poisson", has_exposure=True))
+    return Training.prepare(portfolio, find_family("poisson", has_exposure=True))
 
 
 @cache
@@ -45,7 +45,7 @@ def keras_fit(trainer, *, jit_compile=False):
     """A function that runs epochs of a trainer's network and rows through `keras.Model.fit`."""
     import keras
 
-    rows, settings = trainer.course.fitting, trainer.settings
+    rows, settings = trainer.plan.fitting, trainer.settings
     numbers, codes, y, _, offset = (array.numpy().T[:rows].copy() for array in trainer.rows[:5])
     inputs = [
         keras.Input(numbers.shape[1:]),

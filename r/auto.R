@@ -5,14 +5,10 @@
 #'
 #' @param target A column's name, or a formula of columns in which `offset(log(x))` names the
 #'   exposure.
-#' @param count With a Tweedie target, the column of claim counts: frequency times severity is then
-#'   tried too.
 #' @param models Some of `"lightgbm"`, `"gam"`, `"glm"`, `"catboost"`, `"cann"` and `"forest"`; in
 #'   a list, also [sklearn_estimator()]s.
-#' @param objective `"deviance"`, `"auc"`, `"gini"`, `"r2"`, `"rmse"` or `"mae"`; or a function of
-#'   the actual and the predicted values to minimise.
 #' @param ensemble `"stacking"`, `"bagging"`, `"boosting"` or `"none"`.
-#' @param budget,time_limit The most runs, 60 by default; and the most seconds, final fit included.
+#' @param budget The most runs, 60 by default.
 #' @param strategy `"sequential"`, `"random"` or `"optuna"`.
 #' @param ray The `"HOST:PORT"` of a running Ray cluster.
 #' @inheritParams rt_tune

@@ -43,7 +43,7 @@ column_to_python <- function(x, name = "value") {
     refuse(sprintf("Column '%s' holds a list or a matrix; make it a plain vector.", name), call = NULL)
   }
   x <- without_classes(x)
-  classes <- c(factor = "factor", date = "Date", time = "POSIXt", double = "integer64")
+  classes <- c(factor = "factor", date = "Date", time = "POSIXt", duration = "difftime", double = "integer64")
   kind <- c(names(classes)[inherits(x, classes, which = TRUE) > 0], typeof(x))[[1]]
   zone <- attr(x, "tzone")[1]
   labels <- if (kind == "character") factor(x, unique(x)) else x
@@ -59,9 +59,7 @@ column_to_python <- function(x, name = "value") {
 
 # Labelled codes become factors, durations days, and case weights plain numbers.
 without_classes <- function(x) {
-  if (inherits(x, "difftime")) {
-    return(as.double(x, units = "days"))
-  }
+  if (inherits(x, "difftime")) units(x) <- "days"
   # Without its package, R takes the bits of a 64-bit integer for those of a double.
   if (inherits(x, "integer64")) rlang::check_installed("bit64", "to read a column of 64-bit integers.")
   if (!inherits(x, c("hardhat_case_weights", "haven_labelled", "labelled")) || is.factor(x)) {

@@ -17,6 +17,7 @@ table_arguments <- function(arguments, call = rlang::caller_env()) {
   } else if (inherits(arguments$target, "recipe")) {
     arguments <- use_recipe(arguments, replay, call)
   }
+  if (is.list(arguments$space)) arguments$space <- named(arguments$space)
   if (rlang::is_formula(arguments$glm)) arguments$glm <- deparse1(arguments$glm)
   if (!is.null(arguments$out)) arguments$out <- normalizePath(arguments$out, mustWork = FALSE)
   list(arguments = arguments, replay = replay)

@@ -5,7 +5,7 @@ python_requirements <- c(
   "catboost>=1.2.10,<2", "charset-normalizer>=3.4,<4", "filelock>=3.13", "formulaic>=1.1,<2",
   "jinja2>=3.1,<4", "joblib>=1.4,<2", "liac-arff>=2.5,<3", "lightgbm>=4.5,<5", "loky>=3.7,<4",
   "matplotlib>=3.8.4,<4", "numpy>=2.0.2,<2.6", "pandas>=2.2.2,<4", "pooch>=1.8,<2", "psutil>=5.9",
-  "pyarrow>=16", "pydantic>=2.7,<3", "pyreadr>=0.5.9,<0.6", "pyreadstat>=1.2.7,<2",
+  "pyarrow>=18", "pydantic>=2.7,<3", "pyreadr>=0.5.9,<0.6", "pyreadstat>=1.2.7,<2",
   "python-calamine>=0.12,<1", "rich>=13", "scikit-learn>=1.6,<2", "scipy>=1.13,<2",
   "skops>=0.13,<1", "statsmodels>=0.14.4,<1", "tensorflow>=2.22,<2.23", "threadpoolctl>=3.5",
   "tomli-w>=1.0,<2", "typer>=0.16,<1", "xlsxwriter>=3.2,<4"

@@ -27,7 +27,7 @@
 NULL
 
 new_result <- function(parts, replay = NULL) {
-  for (name in intersect(c("effects", "comparisons"), names(parts))) {
+  for (name in intersect(c("effects", "comparisons", "audit"), names(parts))) {
     parts[[name]] <- broom_names(parts[[name]])
   }
   parts$surfaces <- if (length(parts$surfaces)) lapply(parts$surfaces, new_surface)

@@ -6,7 +6,7 @@
 #' @param target A column's name; a formula of columns, in which `offset(log(x))` names the
 #'   exposure; or a recipe, which is prepared inside each fold. A formula or recipe may also come
 #'   first, before the table.
-#' @param exposure,weight,offset Columns: the time at risk (for Gamma totals, the claim count), a
+#' @param exposure,weight,offset Columns: the time at risk in years (for Gamma totals, the claim count), a
 #'   case weight, and a term already on the link scale.
 #' @param ignore,categorical,keep Columns to leave out; numeric columns to treat as categories; and
 #'   columns to keep although they look like an identifier or seem to give the target away.
@@ -22,6 +22,12 @@
 #'   the column that names the policy in both tables.
 #' @param cap The amount or, below 1, the quantile at which claims are capped. The excess is loaded
 #'   back.
+#' @param count The column of claim counts behind an amount. With it, [auto()] also tries frequency
+#'   times severity.
+#' @param objective What ranks the runs: `"deviance"`, `"auc"`, `"gini"`, `"r2"`, `"rmse"` or `"mae"`;
+#'   or a function of the actual and the predicted values to minimise.
+#' @param time_limit The most seconds, final fits included. If it cuts a study short, the same call
+#'   with a longer limit goes on in the same `out`.
 #' @param refit After the test, fit the chosen setting to all rows.
 #' @param device,ray `"auto"`, `"cpu"` or `"gpu"`; and the `"HOST:PORT"` of a running Ray cluster.
 #' @param test_column,test_share A logical column that marks the test rows; else the share to draw.
@@ -33,7 +39,8 @@
 #'   [sklearn_estimator()].
 #' @param glm The GLM under the CANN and in the comparison: `"auto"`, the name of a GLM for
 #'   freMTPL2freq such as `"glm3"`, or a formula.
-#' @param space A named list of [factors]; by default the model's usual ones.
+#' @param space A named list of [factors]; by default the model's usual ones. With `list()`, nothing
+#'   is varied: the model is fitted, tested and reported as it is.
 #' @param params A named list of settings to hold fixed.
 #' @param workers,run_timeout Processes, by default one a core; and the seconds after which a fit
 #'   is ended.
@@ -56,7 +63,7 @@ rt_tune <- function(table, target, exposure = NULL, weight = NULL, offset = NULL
                     space = NULL, params = NULL, budget = NULL, seed = 0,
                     strategy = "sequential", options = NULL, tolerance = NULL, refit = FALSE,
                     workers = NULL, device = "auto", ray = NULL, run_timeout = 3600, out = NULL,
-                    progress = TRUE) {
+                    progress = TRUE, count = NULL, objective = "deviance", time_limit = NULL) {
   input <- table_arguments(given_arguments())
   new_result(core("tune", input$arguments), input$replay)
 }
@@ -105,7 +112,10 @@ factorial_cv <- function(table, target, grid, exposure = NULL, weight = NULL, of
                          folds = 5, family = NULL, tweedie_power = 1.5, model = "catboost",
                          glm = "auto", params = NULL, resolution = NULL, metrics = NULL,
                          metric = NULL, maximize = FALSE, rounds = 1, seed = 0, tolerance = NULL,
-                         workers = NULL, run_timeout = 3600, progress = TRUE) {
+                         workers = NULL, run_timeout = 3600, progress = TRUE, out = NULL,
+                         count = NULL, baseline_is_amount = FALSE, control = NULL, audit = NULL,
+                         claims = NULL, key = NULL, cap = NULL, refit = FALSE, device = "auto",
+                         ray = NULL) {
   input <- table_arguments(given_arguments())
   new_result(core("factorial_cv", input$arguments), input$replay)
 }

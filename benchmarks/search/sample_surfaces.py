@@ -20,14 +20,15 @@ from sklearn.datasets import load_diabetes
 import rsmtune as rt
 from problems import REAL, SURFACES
 from rsmtune.data.portfolio import assemble
-from rsmtune.data.roles import Roles
 from rsmtune.data.splits import holdout
 from rsmtune.doe.factors import Space
-from rsmtune.models.catalogue import find_learner, with_base
-from rsmtune.models.families import Family
+from rsmtune.models.families import find_family
 from rsmtune.models.fitted import Model
-from rsmtune.models.glm import fit_glm
+from rsmtune.models.linear.glm import fit_glm
 from rsmtune.models.protocol import Training
+from rsmtune.models.registry import find_learner
+from rsmtune.models.setup import with_base
+from rsmtune.spec import Roles
 
 SPREAD, NEAR_BEST, REPLICATED = 160, 80, 8
 
@@ -58,10 +59,10 @@ def sample(name):
     space, learner, rng = Space(factors), find_learner(model), np.random.default_rng(0)
     rows, roles, family_name = table(data)
     portfolio, _ = assemble(rows, roles)
-    family = Family.named(family_name, has_exposure=bool(roles.exposure))
+    family = find_family(family_name, has_exposure=bool(roles.exposure))
     fitting, scoring = map(portfolio.take, holdout(portfolio.target, None, 0.35, 0))
     training = Training.prepare(fitting, family)
-    base = fit_glm(training) if learner.builds_on_base else None
+    base = fit_glm(training) if learner.base({}) else None
     training = with_base(training, fitting, base) if base else training
     x, _ = training.schema.encode(scoring.features)
     records = []
@@ -69,7 +70,7 @@ def sample(name):
     def run(coded):
         settings, start = space.decode(coded), time.process_time()
         scorers = learner.fit_many(training, [settings | fixed], seed=len(records))
-        score = Model.balanced(training, scorers, base).score(x)
+        score = Model.balanced(training, scorers, base).predict_link(x)
         loss = family.deviance(family.response(scoring), score)
         records.append(settings | {"loss": loss, "seconds": round(time.process_time() - start, 2)})
 

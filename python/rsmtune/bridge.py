@@ -23,12 +23,12 @@ from rsmtune.data.columns import as_numbers
 from rsmtune.doe.factors import describe_factor
 from rsmtune.doe.surface import FTest, Surface
 from rsmtune.errors import RsmtuneError
-from rsmtune.models.fitted import Model
+from rsmtune.evaluation.partition import Recipe
 from rsmtune.pricing.monitoring import Evaluation
 from rsmtune.pricing.tariff import Tariff
-from rsmtune.study.layout import Recipe
-from rsmtune.study.result import Findings
-from rsmtune.study.storage import surface_runs
+from rsmtune.store.models import read_model, write_model
+from rsmtune.store.results import surface_runs
+from rsmtune.study.result import Usable
 
 TAG = ".rsmtune"
 _KINDS = {"InputError": "input", "SetupError": "setup", "StudyError": "study"}
@@ -48,7 +48,7 @@ def from_r(value: Any) -> Any:
         if value.get(TAG) == "estimator":
             estimator = getattr(rsmtune, value["kind"])(**from_r(value["arguments"]))
             if value.get("bytes"):
-                estimator.model_ = _unpack(value["bytes"], Model.load)
+                estimator.model_ = _unpack(value["bytes"], read_model)
             return estimator
         if value.get(TAG) == "surface":
             return rsmtune.fit_surface(**from_r(value["arguments"]))
@@ -77,6 +77,8 @@ def _column_from_r(column: Mapping[str, Any]) -> pd.Series:
         levels = pd.Index(column["levels"], dtype=object)
         labels = pd.Series(pd.Categorical.from_codes(codes, levels, column["ordered"]))
         return labels if kind == "factor" else labels.astype(object)
+    if kind == "duration":
+        return pd.Series((values * 86_400e6).round().astype("timedelta64[us]"))
     if kind in ("date", "time"):
         micros = (values * (86_400e6 if kind == "date" else 1e6)).round()
         moments = pd.Series(np.where(missing, 0, micros).astype("datetime64[us]")).mask(missing)
@@ -128,19 +130,19 @@ def to_r(value: Any) -> Any:
         return to_r(value.to_dict())
     if isinstance(value, np.ndarray):
         return _column_to_r(pd.Series(value)) if value.ndim == 1 else value.astype(float)
-    if isinstance(value, Findings):
+    if isinstance(value, Usable):
         hidden = ("model", "journal", "study")
-        shown = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in hidden}
+        shown = {name: each for name, each in _fields(value).items() if name not in hidden}
         packed = _pack(lambda folder: value.save(folder, report=False))
         return to_r(shown | {"charts": value.charts}) | {"text": repr(value), "bytes": packed}
     if isinstance(value, Tariff):
         return to_r(value.table)
     if isinstance(value, Evaluation):
-        return to_r(vars(value)) | {"text": repr(value)}
+        return to_r(_fields(value)) | {"text": repr(value)}
     if isinstance(value, Surface):
         return to_r(_surface(value))
     if isinstance(value, FTest):
-        return to_r(vars(value) | {"f_value": value.f_value, "p_value": value.p_value})
+        return to_r(_fields(value) | {"f_value": value.f_value, "p_value": value.p_value})
     if isinstance(value, Mapping):
         return {str(name): to_r(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
@@ -149,7 +151,11 @@ def to_r(value: Any) -> Any:
         return to_r(value.item())
     if isinstance(value, int) and abs(value) >= 2**31:
         return float(value)
-    return to_r(vars(value)) if is_dataclass(value) else value
+    return to_r(_fields(value)) if is_dataclass(value) else value
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {each.name: getattr(value, each.name) for each in fields(value)}
 
 
 def _surface(surface: Surface) -> dict[str, Any]:
@@ -188,7 +194,7 @@ def _unpack(packed: bytes, read: Any) -> Any:
 def _fit(estimator: Any, **data: Any) -> dict[str, Any]:
     estimator.fit(**data)
     coefficients = getattr(estimator, "coefficients_", None)
-    return {"bytes": _pack(estimator.model_.save), "coefficients": coefficients}
+    return {"bytes": _pack(partial(write_model, estimator.model_)), "coefficients": coefficients}
 
 
 def _replay(arguments: Mapping[str, Any], history: list[Any]) -> Any:

@@ -1,75 +1,37 @@
 """Studies as TOML files: `data`, and the arguments of `tune` or `auto`."""
 
-import inspect
 import time
 import tomllib
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ConfigDict, ValidationError, create_model
 
 from rsmtune.automl.auto import auto
 from rsmtune.errors import InputError
 from rsmtune.io import datasets
 from rsmtune.io.tables import read_table
+from rsmtune.spec import AUTO, TUNE, RunningLimit
 from rsmtune.study.result import Result
 from rsmtune.study.tuning import tune
 
-
-class StudyFile(BaseModel):
-    """The keys of a study file. One that is left out keeps the default of `tune`."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    format: int = 1
-    command: Literal["tune", "auto"] = "tune"
-    data: str | None = None
-    claims: str | None = None
-    cleaned: bool = False
-    encoding: str | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-    target: str | None = None
-    exposure: str | None = None
-    weight: str | None = None
-    offset: str | None = None
-    count: str | None = None
-    keep: list[str] | None = None
-    audit: list[str] | None = None
-    control: list[str] | dict[str, str | float | int] | None = None
-    key: str | None = None
-    cap: float | None = None
-    baseline_is_amount: bool = False
-    ignore: list[str] | None = None
-    categorical: list[str] | None = None
-    group: str | None = None
-    time: str | None = None
-    baseline: str | None = None
-    monotone: dict[str, str | int] | None = None
-    test_column: str | None = None
-    test_share: float | None = None
-    folds: int | None = None
-    family: str | None = None
-    tweedie_power: float | None = None
-    model: str | None = None
-    glm: str | None = None
-    space: dict[str, dict[str, Any]] | None = None
-    params: dict[str, Any] | None = None
-    budget: int | None = None
-    seed: int | None = None
-    strategy: str | None = None
-    options: dict[str, Any] | None = None
-    tolerance: float | None = None
-    models: list[str] | None = None
-    objective: str | None = None
-    ensemble: str | None = None
-    time_limit: float | None = None
-    refit: bool = False
-    workers: int | None = None
-    device: str | None = None
-    ray: str | None = None
-    run_timeout: float | None = None
+_OWN_KEYS = {
+    "format": int,
+    "command": Literal["tune", "auto"],
+    "data": str,
+    "cleaned": bool,
+    "encoding": str,
+    "decimal": str,
+    "sheet": str,
+}
+_ARGUMENTS = {each.name: each.metadata["written"] for each in (*TUNE.arguments, *AUTO.arguments)}
+_KEYS: dict[str, Any] = {
+    name: (kind, None) for name, kind in (_OWN_KEYS | _ARGUMENTS).items() if kind
+}
+#: The keys of a study file. One that is left out keeps the default of `tune` or `auto`.
+StudyFile = create_model("StudyFile", __config__=ConfigDict(extra="forbid", strict=True), **_KEYS)
 
 
 def read_study(path: str | Path) -> dict[str, Any]:
@@ -82,9 +44,9 @@ def read_study(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path.name}: {faults}.") from error
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the study file {path}: {error}") from error
-    if study.format != 1:
-        raise InputError(f"{path.name} has format {study.format}; this rsmtune reads 1.")
-    keys = study.model_dump(exclude_unset=True, exclude={"format"})
+    keys: dict[str, Any] = study.model_dump(exclude_unset=True)
+    if (version := keys.pop("format", 1)) != 1:
+        raise InputError(f"{path.name} has format {version}; this rsmtune reads 1.")
     for name in ("data", "claims"):
         if Path(keys.get(name) or "").suffix:
             keys[name] = str(path.parent / Path(keys[name]).expanduser())
@@ -122,15 +84,8 @@ def tune_study(path: str | Path | None, **arguments: Any) -> Result:
     for name in ("data", "target"):
         if name not in keys:
             raise InputError(f"The study needs `{name}`.")
-    run: Any = auto if keys.pop("command", "tune") == "auto" else tune
-    table = read_tables(keys)
-    if unknown := [name for name in keys if name not in inspect.signature(run).parameters]:
-        raise InputError(f"`{run.__name__}` has no argument `{unknown[0]}`.")
-    if isinstance(limit := keys.get("time_limit"), int | float):
-        keys["time_limit"] = time_left(limit, began)
-    return run(table, **keys)
-
-
-def time_left(limit: float, began: float) -> float:
-    """What is left of a time limit. A limit that is not positive stays so, to be refused."""
-    return max(limit - (time.monotonic() - began), min(limit, 0.001))
+    limit = keys.get("time_limit")
+    if isinstance(limit, Real) and not isinstance(limit, RunningLimit):
+        keys["time_limit"] = RunningLimit(float(limit), began)
+    run = auto if keys.pop("command", TUNE.name) == AUTO.name else tune
+    return run(read_tables(keys), **keys)

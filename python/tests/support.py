@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 
 import rsmtune as rt
 from rsmtune.cli import app
-from rsmtune.study.layout import Layout
+from rsmtune.evaluation.preparation import prepare
+from rsmtune.spec import TUNE
 
 ROOT = Path(__file__).parents[2]
 CLAIMS = {"target": "ClaimNb", "exposure": "Exposure", "progress": False}
@@ -56,11 +57,10 @@ def one_run(table, target="ClaimNb", **arguments):
     return rt.tune(table, **quick | arguments)
 
 
-def prepared(table, folds=4, family=None, **roles):
+def prepared(table, *, twins=False, **arguments):
     """A study's checked and split rows, without any fit."""
-    given = {"table": table, "target": "ClaimNb", "exposure": "Exposure", "seed": 0}
-    splits = {"folds": folds, "test_share": 0.2}
-    return Layout.of(given | splits | {"family": family, "tweedie_power": 1.5} | roles)
+    spec, _ = TUNE.parse(CLAIMS | {"folds": 4} | arguments)
+    return prepare(table, spec, twins=twins)
 
 
 def with_cell(column, value, row=7):

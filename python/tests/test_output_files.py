@@ -106,7 +106,9 @@ def test_a_severity_model_prices_claim_free_policies(new):
     invoke("predict", "severity", new, "--out", "out.csv")
     prices = pd.read_csv("out.csv")
     assert list(prices)[-2:] == ["prediction", "cost_per_claim"]
-    assert prices.cost_per_claim[table.ClaimNb == 0].mean() == pytest.approx(1000, rel=0.05)
+    assert prices.cost_per_claim[table.ClaimNb == 0].mean() == pytest.approx(
+        table.Cost.sum() / table.ClaimNb.sum(), rel=0.05
+    )
     np.testing.assert_allclose(prices.prediction, prices.cost_per_claim * table.ClaimNb.clip(1))
     assert "cost of a claim =" in invoke("export", "severity", "--out", "tariff.csv").output
 

@@ -1,174 +1,192 @@
 """From a raw table to a stored pipeline."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
-from numbers import Real as Number
-from pathlib import Path
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from rsmtune.automl.ensembles import ENSEMBLES, find_teams
-from rsmtune.automl.finishing import finish
-from rsmtune.automl.pipeline import MODELS, PipelineLearner, candidates, stage_factors
-from rsmtune.automl.runner import Clock, Objective, Runner
-from rsmtune.automl.searching import Searcher, optuna_sampler
-from rsmtune.data.columns import Floats
-from rsmtune.data.roles import Names
-from rsmtune.doe.factors import Settings
+from rsmtune.automl.candidates import candidates, known_entries, pipeline_choices
+from rsmtune.automl.ensembles import ENSEMBLES, find_ensembles
+from rsmtune.automl.pipeline import Pipeline, PipelineLearner
+from rsmtune.automl.searching import Searcher, optuna_sampler, pipeline_of
+from rsmtune.compute.devices import place
 from rsmtune.errors import InputError, StudyError
-from rsmtune.models.catalogue import describe_task
-from rsmtune.models.metrics import Book
-from rsmtune.pricing.controls import held_values
-from rsmtune.search.loop import one_thread, require_budget
-from rsmtune.study.devices import place
-from rsmtune.study.driver import Display
-from rsmtune.study.experiment import Experiment, Fitted
-from rsmtune.study.folder import Journal, open_folder
-from rsmtune.study.layout import Folds, Layout
-from rsmtune.study.result import Result, finished_result
-from rsmtune.study.workers import Failure
-from rsmtune.termination import unwinding_on_termination
+from rsmtune.evaluation.assessment import TOLERANCE
+from rsmtune.evaluation.evaluator import Evaluator
+from rsmtune.evaluation.final_fit import Ensemble, Member
+from rsmtune.evaluation.finishing import Handover
+from rsmtune.evaluation.fitter import Fitter
+from rsmtune.evaluation.objective import Objective
+from rsmtune.evaluation.preparation import prepare
+from rsmtune.models.linear.glm import AUTOMATIC_GLM
+from rsmtune.models.metrics import Actuals
+from rsmtune.models.setup import describe_task
+from rsmtune.search.evidence import gather_evidence
+from rsmtune.search.loop import require_budget
+from rsmtune.search.sequential import Sequential
+from rsmtune.search.trials import Run, Status
+from rsmtune.spec import AUTO, AutoOptions, Spec
+from rsmtune.study.conclusion import run_table, surfaces_of, without_search
+from rsmtune.study.result import Result
+from rsmtune.study.searches import ModelSearch
+from rsmtune.study.session import run_study
 
 DEFAULT_BUDGET = 60
 
 
-def auto(
-    table: pd.DataFrame,
-    target: str,
-    *,
-    exposure: str | None = None,
-    weight: str | None = None,
-    offset: str | None = None,
-    count: str | None = None,
-    ignore: Names = (),
-    categorical: Names = (),
-    keep: Names = (),
-    group: str | None = None,
-    time: str | None = None,
-    baseline: str | None = None,
-    baseline_is_amount: bool = False,
-    monotone: Mapping[str, str | int] | None = None,
-    control: Names | Mapping[str, Any] = (),
-    audit: Names = (),
-    claims: pd.DataFrame | None = None,
-    key: str | None = None,
-    cap: float | None = None,
-    test_column: str | None = None,
-    test_share: float = 0.2,
-    folds: Folds = None,
-    family: str | None = None,
-    tweedie_power: float = 1.5,
-    models: Sequence[Any] | None = None,
-    objective: str | Callable[[Floats, Floats], float] = "deviance",
-    ensemble: str | None = "stacking",
-    budget: int | None = None,
-    time_limit: float | None = None,
-    seed: int = 0,
-    strategy: Any = "sequential",
-    refit: bool = False,
-    workers: int | None = None,
-    ray: str | None = None,
-    run_timeout: float = 3600,
-    out: str | Path | None = None,
-    progress: bool = True,
-) -> Result:
-    """Choose the preprocessing, the model and its settings together, and test the result.
-
-    Arguments not listed here are those of `tune`. The default to beat is the first model,
-    untuned: LightGBM unless `models` says otherwise.
-
-    Parameters
-    ----------
-    count
-        With a Tweedie target, the claim count: frequency times severity is then tried too.
-    models
-        Some of lightgbm, gam, glm, catboost, cann and forest; and scikit-learn estimators.
-    objective
-        deviance, auc, gini, r2, rmse or mae; or a function of the actual and the predicted
-        values to minimise, which is called in this process.
-    ensemble
-        ``"stacking"``, ``"bagging"``, ``"boosting"`` or ``"none"``.
-    budget, time_limit
-        The most runs, 60 by default; and the most seconds, final fit and report included.
-    strategy
-        ``"sequential"``, ``"random"``, ``"optuna"`` (its TPE), or any Optuna sampler.
-    """
+@AUTO.documented
+def auto(table: Any, target: str, **arguments: Any) -> Result:
+    """Choose the preprocessing, the model and its settings together, and test the result."""
     began = monotonic()
-    layout = Layout.of(locals(), twins=True).with_test_rows()
-    require_budget(budget := DEFAULT_BUDGET if budget is None else budget)
-    if time_limit is not None and not (isinstance(time_limit, Number) and time_limit > 0):
-        raise InputError(f"`time_limit` must be a positive number of seconds, not {time_limit!r}.")
-    if (kind := str(ensemble).lower()) not in ENSEMBLES:
-        raise InputError(f"`ensemble` must be one of {', '.join(ENSEMBLES)}, not {ensemble!r}.")
-    optuna_sampler(strategy, seed)
-    roles, rows = layout.roles, layout.parts(layout.folds[0])[0]
-    if roles.control:
-        held_values(layout.parts(layout.final)[0].features, roles.control)
-    listed = (
-        [models] if isinstance(models, str) or hasattr(models, "fit") else list(models or MODELS)
-    )
-    chosen, notes = candidates(
-        listed, len(rows), describe_task(rows, layout.family, roles.monotone)
-    )
-    goal, stages = (
-        Objective.of(objective, Book.of(layout.family, rows)),
-        stage_factors(rows, layout.family),
-    )
-    del rows
-    learner, _, pool = place(
-        PipelineLearner(chosen), {}, workers=workers, ray=ray, run_timeout=run_timeout
-    )
-    experiment = Experiment(layout, learner, {}, "auto", seed, pool)
-    clock = Clock(began, time_limit, len(layout.portfolio), 1 + refit + bool(roles.monotone))
-    identity = layout.identity() | {
-        "command": "auto",
-        "models": [name if name in MODELS else c.learner.describe() for name, c in chosen.items()],
-        "objective": goal.name,
-        "ensemble": kind,
-        "strategy": strategy if isinstance(strategy, str) else type(strategy).__name__,
-        "budget": budget,
-        "seed": seed,
-    }
+    spec, options = AUTO.parse({"target": target, **arguments})
+    return run_study(Auto(table, spec, options), spec.execution, began)
 
-    for candidate in chosen.values() if out is not None else ():
-        candidate.learner.check_storable()
 
-    with (
-        unwinding_on_termination(),
-        open_folder(out, identity) as folder,
-        closing(pool),
-        Display(shown=progress) as display,
-        one_thread(),
-    ):
-        if set(chosen) <= set(MODELS) and (finished := finished_result(folder, refit=refit)):
-            display.say(f"The study in {folder} is already finished.")
-            return finished
-        staged = ", ".join(stages) or "none"
-        plan = f"Plan: at most {budget} runs of {', '.join(chosen)}; stages: {staged}."
-        display.say(*layout.describe(), *notes, plan)
-        # The comparators come first: whatever happens later, there is a good model to keep.
-        first = next(iter(chosen))
-        default, linear = {"model": first} | chosen[first].default, experiment.linear()
-        pool.deadline = clock.default_end()
-        standby: dict[str, tuple[Settings, Fitted | Failure]] = {
-            "default": (default, experiment.fitted(default)),
-            "glm": ({"model": "gam"}, linear),
+class Auto(ModelSearch):
+    """A search among pipelines, and an ensemble of the best."""
+
+    forgives_failure = True
+    default: Ensemble
+
+    def __init__(self, table: Any, spec: Spec, options: AutoOptions) -> None:
+        partition, seed = prepare(table, spec, twins=True).with_test_rows(), spec.splits.seed
+        self.budget = DEFAULT_BUDGET if options.budget is None else options.budget
+        require_budget(self.budget)
+        self.kind, self.strategy = str(options.ensemble).lower(), options.strategy
+        if self.kind not in ENSEMBLES:
+            raise InputError(
+                f"`ensemble` must be one of {', '.join(ENSEMBLES)}, not {options.ensemble!r}."
+            )
+        optuna_sampler(self.strategy, seed)
+        rows, known = partition.parts(partition.folds[0])[0], known_entries()
+        is_one = isinstance(options.models, str) or hasattr(options.models, "fit")
+        listed = [options.models] if is_one else list(options.models or known)
+        task = describe_task(rows, partition.family, partition.roles.monotone)
+        self.models, self.notes = candidates(listed, len(rows), task)
+        self.choices = pipeline_choices(rows, partition.family)
+        self.objective = Objective.of(options.objective, Actuals.of(partition.family, rows))
+        first = next(iter(self.models))
+        self.default = Ensemble.of(Pipeline(first, self.models[first].default).to_settings())
+        learner, _, workers = place(PipelineLearner(self.models), {}, spec.execution)
+        self.fitter = Fitter(partition, learner, {}, "auto", seed, workers)
+        self.identity = partition.identity() | {
+            "command": AUTO.name,
+            "models": [
+                n if n in known else each.learner.describe() for n, each in self.models.items()
+            ],
+            "objective": self.objective.name,
+            "ensemble": self.kind,
+            "strategy": self.strategy
+            if isinstance(self.strategy, str)
+            else type(self.strategy).__name__,
+            "budget": self.budget,
+            "seed": seed,
         }
-        pool.timeout = min(run_timeout, clock.limit / 4)
-        runner = Runner(experiment, goal, budget, clock, Journal(folder), display)
-        searcher = Searcher(runner, chosen, stages, strategy, seed)
-        teams = find_teams(searcher, kind, budget)
-        if teams[0] is None and (
-            failed := [r.outcome for r in runner.runs if r.outcome.status != "timeout"]
-        ):
+        self.plan = [*self.notes, self._plan()]
+
+    def _plan(self) -> str:
+        stages = ", ".join(self.choices) or "none"
+        return f"Plan: at most {self.budget} runs of {', '.join(self.models)}; stages: {stages}."
+
+    def search(self, evaluator: Evaluator, *, has_standby_default: bool) -> Ensemble | None:
+        self.searcher = Searcher(
+            evaluator, self.models, self.choices, self.strategy, self.fitter.seed
+        )
+        single, self.ensemble = find_ensembles(self.searcher, self.kind, self.budget)
+        failed = [run.outcome for run in evaluator.runs if run.outcome.status is not Status.TIMEOUT]
+        if single is None and failed:
             raise StudyError(
                 f"Every run failed. The first ({failed[0].status}): {failed[0].message}"
             )
-        display.say("Fitting the final models and scoring the test rows.")
-        pool.timeout = run_timeout
-        result = finish(searcher, teams, standby, identity, notes, refit=refit)
-        if folder:
-            result.write(folder, clock.end - 0.3)
-    return result
+        default_model = self.default.members[0].settings["model"]
+        validated = [pipeline_of(run).model for run in self.searcher.leaders()]
+        if single is None or (has_standby_default and default_model not in validated):
+            # Nothing shows that the models which did finish are better than the default.
+            return None
+        if self.ensemble and self.ensemble.loss < single.loss:
+            return self.ensemble
+        if self.ensemble:
+            self.notes.append(
+                f"The {self.kind} ensemble did not validate better than the best single model."
+            )
+        return single
+
+    def concluded(self, evaluator: Evaluator, handover: Handover, tolerance: float) -> Result:
+        runs = evaluator.runs
+        members = (
+            handover.ensemble.members if handover.ensemble else (Member({"model": AUTOMATIC_GLM}),)
+        )
+        losses = {run.trial.number: run.loss for run in runs}
+        leading = min(members, key=lambda member: losses.get(member.run, np.inf))
+        pipeline = Pipeline.from_settings(leading.settings)
+        default = self.default.members[0].settings
+        result = without_search(
+            pipeline.described(), default, runs, self.identity, tolerance, self.fitter.run_seed
+        )
+        shown = [
+            replace(run, trial=replace(run.trial, settings=pipeline_of(run).described()))
+            for run in runs
+        ]
+        table = run_table(shown, self.fitter.run_seed)
+        curve = {
+            "run": table["run"],
+            "seconds": table["seconds"].cumsum(),
+            "loss": table["loss"].cummin().ffill(),
+        }
+        parts = [(Pipeline.from_settings(m.settings).chain, m.weight, m.run) for m in members]
+        result = replace(
+            result,
+            runs=table,
+            notes=self.notes + result.notes,
+            leaderboard=self._leaderboard(),
+            ensemble=pd.DataFrame(parts, columns=["model", "weight", "run"]),
+            curve=pd.DataFrame(curve),
+        )
+        return self._with_evidence(result, runs, pipeline if leading.run else None)
+
+    def _leaderboard(self) -> pd.DataFrame:
+        """Each model's best run and the ensemble, by the objective in its own direction."""
+        rows: list[tuple[str, float, float]] = [
+            (pipeline_of(run).model, run.loss, run.trial.number) for run in self.searcher.leaders()
+        ]
+        if self.ensemble:
+            rows.append((self.kind, self.ensemble.loss, np.nan))
+        board = pd.DataFrame(rows, columns=["model", "score", "run"])
+        board = board.sort_values("score", kind="stable", ignore_index=True)
+        return board.assign(score=self.objective.sign * board["score"])
+
+    def _with_evidence(self, result: Result, runs: list[Run], best: Pipeline | None) -> Result:
+        """Add the effects of the choices, from their screening, and of the best model's factors."""
+        space = self.models[best.model].space if best else None
+        if best and space:
+            own = [run for run in runs if run.ok and pipeline_of(run).model == best.model]
+            if self.strategy == "sequential":
+                own = [
+                    run for run in own if replace(pipeline_of(run), settings=best.settings) == best
+                ]
+            if len(own) > 3:
+                strategy = Sequential(space, self.fitter.seed)
+                strategy.runs = own
+                tolerance = TOLERANCE * abs(self.searcher.leaders()[0].loss)
+                evidence = gather_evidence(strategy, dict(best.settings), tolerance)
+                # Its cheapest setting is left out: measured times would choose it, and a result
+                # must not depend on them.
+                surfaces = surfaces_of(strategy, evidence)
+                result = replace(
+                    result, effects=evidence.effects, region=evidence.region, surfaces=surfaces
+                )
+        tables = [
+            t for t in (self.searcher.choice_effects, result.effects) if t is not None and len(t)
+        ]
+        return replace(result, effects=pd.concat(tables, ignore_index=True)) if tables else result
+
+    def ensemble_of(self, result: Result) -> Ensemble | None:
+        if result.fallback:
+            return self.default if result.fallback == "default" else None
+        assert result.ensemble is not None
+        settings = {run.trial.number: run.trial.settings for run in result.journal}
+        return Ensemble(
+            tuple(Member(settings[m.run], m.weight, m.run) for m in result.ensemble.itertuples())
+        )

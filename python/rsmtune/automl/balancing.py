@@ -24,7 +24,7 @@ def balance(training: Training, method: str, seed: int) -> Training:
     else:
         weight[claims] /= _COPIES
         rows = np.r_[np.arange(len(weight)), np.tile(claims, _COPIES - 1)]
-    # A row and its copies are one group, so that early stopping never scores a row's own twin.
+    # A row and its copies are one group, so that early stopping never link values a row's own twin.
     group = np.arange(len(weight)) if training.group is None else training.group
     balanced = replace(training, response=replace(response, weight=weight), group=group).take(rows)
     if method == "smote":

@@ -2,47 +2,50 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy import optimize
 
-from rsmtune.automl.runner import Clock, Spent
-from rsmtune.automl.searching import Searcher
+from rsmtune.automl.searching import Scope, Searcher, pipeline_of
 from rsmtune.data.columns import Floats
 from rsmtune.data.splits import k_folds
-from rsmtune.models.metrics import Book
+from rsmtune.evaluation.clock import after_share
+from rsmtune.evaluation.final_fit import Ensemble, Member
+from rsmtune.evaluation.run_loop import Spent
+from rsmtune.models.metrics import Actuals
 from rsmtune.search.trials import Run
 
-_BAGS, _LATER_STAGES, _LEAST_WEIGHT = 4, 2, 0.05
+_BAGS, _BOOSTING_ROUNDS, _LEAST_WEIGHT = 4, 2, 0.05
 
 
-@dataclass(frozen=True)
-class Team:
-    """Runs, their weights, and the validation loss of their weighted sum."""
-
-    runs: list[Run]
-    weights: list[float]
-    loss: float
-
-    @classmethod
-    def of(cls, run: Run) -> "Team":
-        """One run alone."""
-        return cls([run], [1.0], run.loss)
+def alone(run: Run) -> Ensemble:
+    """The ensemble of one run's pipeline."""
+    return Ensemble.of(run.trial.settings, run.trial.number, run.loss)
 
 
-def stacking_weights(books: Sequence[Book], scores: Sequence[Floats]) -> Floats:
+def _weighted(runs: Sequence[Run], weights: Sequence[float], loss: float) -> Ensemble:
+    members = (
+        Member(r.trial.settings, w, r.trial.number) for r, w in zip(runs, weights, strict=True)
+    )
+    return Ensemble(tuple(members), loss)
+
+
+def stacking_weights(fold_actuals: Sequence[Actuals], link_values: Sequence[Floats]) -> Floats:
     """The non-negative weights, of sum one, that give the least deviance; a row a model."""
-    size = len(scores[0])
-    unit = 1e-3 * sum(book.deviance(score[0]) for book, score in zip(books, scores, strict=True))
+    size = len(link_values[0])
+    unit = 1e-3 * sum(
+        actuals.deviance(link_value[0])
+        for actuals, link_value in zip(fold_actuals, link_values, strict=True)
+    )
 
     def objective(weights: Floats) -> tuple[float, Floats]:
         loss, slope = 0.0, np.zeros(size)
-        for book, score in zip(books, scores, strict=True):
-            response, blend = book.response, weights @ score
-            loss += book.deviance(blend)
-            rows = response.weight * book.family.slope(response.y, response.offset + blend)
-            slope += 2 * score @ rows / response.weight.sum()
+        for actuals, link_value in zip(fold_actuals, link_values, strict=True):
+            response, blend = actuals.response, weights @ link_value
+            loss += actuals.deviance(blend)
+            rows = response.weight * actuals.family.slope(response.y, response.offset + blend)
+            slope += 2 * link_value @ rows / response.weight.sum()
         return loss / (unit or 1.0), slope / (unit or 1.0)
 
     constraint = optimize.LinearConstraint(np.ones(size), 1, 1)
@@ -55,75 +58,75 @@ def stacking_weights(books: Sequence[Book], scores: Sequence[Floats]) -> Floats:
     return found / found.sum()
 
 
-def _stacked(searcher: Searcher, _: int) -> Team | None:
-    """Each model's best. Its loss is of rows that had no part in the weights that scored them."""
-    runner = searcher.runner
-    runs, books = runner.leaders(), runner.books
-    if len(runs) < 2 or min(len(book.target) for book in books) < 8:
+def _stacked(searcher: Searcher, _: int) -> Ensemble | None:
+    """Each model's best. Its loss is of rows that had no part in choosing their weights."""
+    evaluator, runs = searcher.evaluator, searcher.leaders()
+    folds = evaluator.actuals
+    if len(runs) < 2 or min(len(fold.target) for fold in folds) < 8:
         return None
-    scores = [np.array(fold) for fold in zip(*runner.scores(runs), strict=True)]
-    groups = [b.group if b.group is not None and len(set(b.group)) > 3 else None for b in books]
-    halves = [k_folds(b.target, g, 2, searcher.seed) for b, g in zip(books, groups, strict=True)]
-    blended = [np.empty(len(book.target)) for book in books]
+    # For each fold, a row a model.
+    predicted = [np.array(fold) for fold in zip(*evaluator.predictions(runs), strict=True)]
+    groups = [f.group if f.group is not None and len(set(f.group)) > 3 else None for f in folds]
+    halves = [k_folds(f.target, g, 2, searcher.seed) for f, g in zip(folds, groups, strict=True)]
+    blended = [np.empty(len(fold.target)) for fold in folds]
     for splits in zip(*halves, strict=True):
         learned = stacking_weights(
-            [book.take(train) for book, (train, _) in zip(books, splits, strict=True)],
-            [score[:, train] for score, (train, _) in zip(scores, splits, strict=True)],
+            [fold.take(rows) for fold, (rows, _) in zip(folds, splits, strict=True)],
+            [values[:, rows] for values, (rows, _) in zip(predicted, splits, strict=True)],
         )
-        for blend, score, (_, held) in zip(blended, scores, splits, strict=True):
-            blend[held] = learned @ score[:, held]
-    weights = stacking_weights(books, scores)
+        for blend, values, (_, held) in zip(blended, predicted, splits, strict=True):
+            blend[held] = learned @ values[:, held]
+    weights = stacking_weights(folds, predicted)
     kept = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
-    loss = float(np.mean(runner.objective.losses(books, blended)))
-    return Team([runs[i] for i in kept], weights[kept].tolist(), loss)
+    loss = float(np.mean(evaluator.objective.losses(folds, blended)))
+    return _weighted([runs[i] for i in kept], weights[kept].tolist(), loss)
 
 
-def _member(
-    searcher: Searcher, budget: int, left: int, given: dict[str, object], label: str
+def _search_for_member(
+    searcher: Searcher, budget: int, members_left: int, scope: Scope
 ) -> Run | None:
     """One member's own search, among the best models, on its share of the runs and the time."""
-    runner = searcher.runner
-    names = [run.trial.settings["model"] for run in runner.leaders()[:3]]
-    runner.until = Clock.share(1 / left, runner.search_end())
-    share = -(-(budget - runner.used) // left)
-    return searcher.search(share, names[: max(share // 3, 1)], given, label) if share > 0 else None
+    evaluator = searcher.evaluator
+    names = [pipeline_of(run).model for run in searcher.leaders()[:3]]
+    evaluator.until = after_share(1 / members_left, evaluator.search_end())
+    share = ceil((budget - evaluator.used) / members_left)
+    return searcher.search(share, names[: max(share // 3, 1)], scope) if share > 0 else None
 
 
-def _bagged(searcher: Searcher, budget: int) -> Team | None:
+def _bagged(searcher: Searcher, budget: int) -> Ensemble | None:
     """The mean of members that each lack another quarter of the features."""
-    runner = searcher.runner
-    names = runner.experiment.folds[0].training.schema.names
-    bags = min(_BAGS, len(names)) * (len(names) > 1)
-    lacking, runs = np.random.default_rng(searcher.seed).permutation(len(names)), []
+    evaluator = searcher.evaluator
+    names = evaluator.folds[0].training.schema.names
+    bags = min(_BAGS, len(names)) if len(names) > 1 else 0
+    places, runs = np.random.default_rng(searcher.seed).permutation(len(names)), []
     for bag in range(bags):
-        given: dict[str, object] = {
-            "features": [n for n, k in zip(names, lacking, strict=True) if k % bags != bag]
-        }
-        if run := _member(searcher, budget, bags - bag, given, f"bag {bag + 1} "):
+        features = tuple(n for n, place in zip(names, places, strict=True) if place % bags != bag)
+        scope = Scope(features=features, label=f"bag {bag + 1} ")
+        if run := _search_for_member(searcher, budget, bags - bag, scope):
             runs.append(run)
     if not runs:
         return None
-    means = [np.mean(fold, axis=0) for fold in zip(*runner.scores(runs), strict=True)]
-    loss = float(np.mean(runner.objective.losses(runner.books, means)))
-    return Team(runs, [1 / len(runs)] * len(runs), loss)
+    means = [np.mean(fold, axis=0) for fold in zip(*evaluator.predictions(runs), strict=True)]
+    loss = float(np.mean(evaluator.objective.losses(evaluator.actuals, means)))
+    return _weighted(runs, [1 / len(runs)] * len(runs), loss)
 
 
-def _boosted(searcher: Searcher, budget: int) -> Team | None:
-    """Stages that each take the ones before as their offset, for as long as they help."""
-    best, team = searcher.runner.leaders()[0], None
-    for stage in range(_LATER_STAGES):
-        given: dict[str, object] = {"after": best.trial.settings}
-        run = _member(searcher, budget, _LATER_STAGES - stage, given, f"stage {stage + 2} ")
+def _boosted(searcher: Searcher, budget: int) -> Ensemble | None:
+    """Models that each take the ones before as their offset, for as long as they help."""
+    best, ensemble = searcher.leaders()[0], None
+    for done in range(_BOOSTING_ROUNDS):
+        scope = Scope(after=pipeline_of(best), label=f"stage {done + 2} ")
+        run = _search_for_member(searcher, budget, _BOOSTING_ROUNDS - done, scope)
         if run is None:
             break
         if run.loss >= best.loss:
-            return team or Team.of(run)
-        best, team = run, Team.of(run)
-    return team
+            return ensemble or alone(run)
+        best, ensemble = run, alone(run)
+    return ensemble
 
 
 #: Each kind, with the share of the runs and the time that goes to the single models first.
-ENSEMBLES: dict[str, tuple[Callable[[Searcher, int], Team | None], float]] = {
+ENSEMBLES: dict[str, tuple[Callable[[Searcher, int], Ensemble | None], float]] = {
     "stacking": (_stacked, 1.0),
     "bagging": (_bagged, 0.5),
     "boosting": (_boosted, 0.6),
@@ -131,14 +134,21 @@ ENSEMBLES: dict[str, tuple[Callable[[Searcher, int], Team | None], float]] = {
 }
 
 
-def find_teams(searcher: Searcher, kind: str, budget: int) -> tuple[Team | None, Team | None]:
+def single_model_runs(kind: str, budget: int) -> int:
+    """How much of the budget goes to the single models."""
+    return max(round(ENSEMBLES[kind][1] * budget), 1)
+
+
+def find_ensembles(
+    searcher: Searcher, kind: str, budget: int
+) -> tuple[Ensemble | None, Ensemble | None]:
     """Search. Returns the best single pipeline and the ensemble, where there is one."""
-    runner, (build, share) = searcher.runner, ENSEMBLES[kind]
+    evaluator, (build, share) = searcher.evaluator, ENSEMBLES[kind]
     if share < 1:
-        runner.until = Clock.share(share, runner.search_end())
-    best = searcher.search(max(round(share * budget), 1), list(searcher.models), {})
+        evaluator.until = after_share(share, evaluator.search_end())
+    best = searcher.search(single_model_runs(kind, budget), list(searcher.models), Scope())
     if best is None:
         return None, None
     with suppress(Spent):
-        return Team.of(best), build(searcher, budget)
-    return Team.of(best), None
+        return alone(best), build(searcher, budget)
+    return alone(best), None

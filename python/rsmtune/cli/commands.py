@@ -19,13 +19,13 @@ from rsmtune.cli.flags import (
     Trusted,
     Workers,
     as_arguments,
-    column,
     output_flags,
     reading_flags,
     study_flags,
     with_flags,
 )
 from rsmtune.errors import InputError, RsmtuneError
+from rsmtune.spec import AUTO, TUNE, RunningLimit
 
 app = typer.Typer(
     help="Tune insurance pricing models by designed experiments.",
@@ -59,60 +59,28 @@ def _plain_errors() -> Iterator[None]:
 def _study(flags: dict[str, Any]) -> None:
     began = monotonic()
     with _plain_errors():
-        from rsmtune.study_file import time_left, tune_study
+        from rsmtune.study_file import tune_study
 
         arguments = as_arguments(flags)
         if "time_limit" in arguments:
             # Starting and ending the interpreter take about a second that no clock here sees.
-            arguments["time_limit"] = time_left(arguments["time_limit"], began - 1)
+            arguments["time_limit"] = RunningLimit(arguments["time_limit"], began - 1)
         print(tune_study(arguments.pop("study", None), **arguments))
         print(f"The study is in {flags['out']}; open {flags['out'] / 'report.html'}.")
 
 
 @app.command()
-@with_flags(study_flags, reading_flags)
-def tune(
-    model: Annotated[
-        str | None, Option(help="cann (default), catboost, lightgbm, forest or glm.")
-    ] = None,
-    glm: Annotated[str | None, Option(help="auto (default), a recipe or a formula.")] = None,
-    param: Annotated[list[str] | None, Option(help="Fix a setting: NAME=VALUE.")] = None,
-    strategy: Annotated[str | None, Option(help="sequential (default) or classical.")] = None,
-    tolerance: Annotated[
-        float | None, Option(help="Stop when no larger gain is plausible.")
-    ] = None,
-    device: Annotated[str | None, Option(help="auto (default), cpu or gpu.")] = None,
-    **flags: Any,
-) -> None:
+@with_flags(study_flags, TUNE, reading_flags)
+def tune(**flags: Any) -> None:
     """Tune a model on a table."""
-    own = {"model": model, "glm": glm, "param": param, "strategy": strategy, "tolerance": tolerance}
-    _study(flags | own | {"device": device})
+    _study(flags)
 
 
 @app.command()
-@with_flags(study_flags, reading_flags)
-def auto(
-    time_limit: Annotated[
-        float | None, Option(help="Seconds, final fit and report included.")
-    ] = None,
-    ensemble: Annotated[
-        str | None, Option(help="stacking (default), bagging, boosting or none.")
-    ] = None,
-    models: Annotated[
-        list[str] | None, Option(help="Of lightgbm,gam,glm,catboost,cann,forest.")
-    ] = None,
-    objective: Annotated[
-        str | None, Option(help="deviance (default), auc, gini, r2, rmse or mae.")
-    ] = None,
-    strategy: Annotated[str | None, Option(help="sequential (default), random or optuna.")] = None,
-    count: Annotated[
-        str | None, column("The claim count, to try frequency times severity.")
-    ] = None,
-    **flags: Any,
-) -> None:
+@with_flags(study_flags, AUTO, reading_flags)
+def auto(**flags: Any) -> None:
     """Choose the preprocessing, the model and its settings together."""
-    own = {"time_limit": time_limit, "ensemble": ensemble, "models": models, "objective": objective}
-    _study(flags | own | {"strategy": strategy, "count": count, "command": "auto"})
+    _study(flags | {"command": AUTO.name})
 
 
 def _open(folder: Path, trusted: list[str] | None) -> Any:

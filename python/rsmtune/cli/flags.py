@@ -2,13 +2,15 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import MISSING
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from rsmtune import spec
 from rsmtune.errors import InputError
 
 Command = Callable[..., None]
@@ -19,11 +21,6 @@ Workers = Annotated[int | None, Option(help="Processes; one a core by default.")
 Trusted = Annotated[
     list[str] | None, Option(help="Types that a scikit-learn model may hold: NAME,NAME.")
 ]
-
-
-def column(text: str) -> Any:
-    """A flag that names columns."""
-    return Option(help=text, metavar="COL")
 
 
 def reading_flags(
@@ -52,54 +49,51 @@ def study_flags(
     out: Annotated[Path, Option(help="The study's folder. The same command resumes there.")],
     data: Annotated[str | None, Argument(help="A file, or a data set's name.")] = None,
     study: Annotated[Path | None, Option(help="A TOML study file, which flags override.")] = None,
-    target: Annotated[str | None, column("What to predict.")] = None,
-    exposure: Annotated[str | None, column("The time at risk.")] = None,
-    weight: Annotated[str | None, column("A case weight.")] = None,
-    offset: Annotated[str | None, column("A term on the link scale.")] = None,
-    ignore: Annotated[list[str] | None, column("Columns to leave out: COL,COL.")] = None,
-    categorical: Annotated[list[str] | None, column("Numbers that are codes: COL,COL.")] = None,
-    keep: Annotated[
-        list[str] | None, column("Features that only look like a leak or an ID.")
-    ] = None,
-    group: Annotated[str | None, column("Keeps a policyholder's rows together.")] = None,
-    time: Annotated[str | None, column("Tests on the latest period.")] = None,
-    baseline: Annotated[str | None, column("The tariff in force, as an annual rate.")] = None,
-    baseline_is_amount: Annotated[
-        bool, Option("--baseline-is-amount", help="It is for the row's exposure.")
-    ] = False,
-    monotone: Annotated[list[str] | None, column("Price directions: COL:+,COL:-.")] = None,
-    control: Annotated[list[str] | None, column("Fitted, then held: COL or COL=VALUE.")] = None,
-    audit: Annotated[list[str] | None, column("Never fitted, but reported by.")] = None,
-    claims: Claims = None,
-    key: Annotated[str | None, column("Joins the claims to the policies.")] = None,
-    cap: Annotated[
-        float | None, Option(help="Cap claims at an amount, or a quantile below 1.")
-    ] = None,
-    test_column: Annotated[str | None, column("True on the test rows.")] = None,
-    test_share: Annotated[float | None, Option(help="Else the share to draw; 0.2.")] = None,
-    folds: Annotated[int | None, Option(help="By default 1 to 5, by the table's size.")] = None,
-    family: Annotated[
-        str | None, Option(help="poisson, gamma, tweedie, gaussian or binomial.")
-    ] = None,
-    tweedie_power: Annotated[float | None, Option(help="1.5 by default.")] = None,
-    budget: Annotated[int | None, Option(help="The most runs; 40 in tune, 60 in auto.")] = None,
-    seed: Annotated[int | None, Option(help="Decides the splits, the design and the fits.")] = None,
-    refit: Annotated[bool, Option("--refit", help="After the test, fit to all rows.")] = False,
-    workers: Workers = None,
-    ray: Annotated[str | None, Option(help="HOST:PORT of a running Ray cluster to use.")] = None,
-    run_timeout: Annotated[float | None, Option(help="Seconds until a fit is ended; 3600.")] = None,
 ) -> None:
-    """What `tune` and `auto` both take."""
+    """What `tune` and `auto` take beside their declared arguments."""
 
 
-def with_flags(*groups: Command) -> Callable[[Command], Command]:
+# How several values are written in a flag. `--param` is repeated, since a value may hold a comma.
+_SPELLINGS = {"monotone": "COL:+,COL:-", "control": "COL,COL=VALUE", "params": "NAME=VALUE"}
+_FLAG_NAMES = {"params": "param"}
+
+
+def _declared_flags(study: spec.Command[Any]) -> Iterator[inspect.Parameter]:
+    """A flag for each argument that is declared to have one. Python keeps the defaults."""
+    for each in study.arguments:
+        if not each.metadata["flag"]:
+            continue
+        name, written = _FLAG_NAMES.get(each.name, each.name), each.metadata["written"]
+        text = each.metadata["help"]
+        if each.default not in (None, (), MISSING) and written is not bool:
+            text += f" The default is {each.default}."
+        if written is bool:
+            kind: Any = Annotated[bool, Option(f"--{name.replace('_', '-')}", help=text)]
+        elif written in (str, int, float):
+            metavar = "COL" if each.name in spec.SINGLE_ROLES else None
+            kind = Annotated[written | None, Option(help=text, metavar=metavar)]
+        else:
+            kind = Annotated[
+                list[str] | None, Option(help=text, metavar=_SPELLINGS.get(each.name, "A,B"))
+            ]
+        default = False if written is bool else None
+        yield inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
+        )
+
+
+def with_flags(*groups: Command | spec.Command[Any]) -> Callable[[Command], Command]:
     """Give a command the flags of these groups too. They reach it as keyword arguments."""
 
     def add(command: Command) -> Command:
         parameters = [
             parameter.replace(kind=parameter.KEYWORD_ONLY)
-            for each in (*groups[:-1], command, groups[-1])
-            for parameter in inspect.signature(each).parameters.values()
+            for group in (command, *groups)
+            for parameter in (
+                _declared_flags(group)
+                if isinstance(group, spec.Command)
+                else inspect.signature(group).parameters.values()
+            )
             if parameter.kind is not parameter.VAR_KEYWORD
         ]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -125,9 +119,10 @@ def as_arguments(flags: dict[str, Any]) -> dict[str, Any]:
     given = {
         name: value for name, value in flags.items() if value is not None and value is not False
     }
-    lists = {"ignore", "categorical", "keep", "audit", "monotone", "control", "models", "trusted"}
-    for name in lists & set(given):
-        given[name] = [part.strip() for each in given[name] for part in each.split(",")]
+    for name, value in given.items():
+        if not isinstance(value, list) or name == "param":
+            continue
+        given[name] = [part.strip() for each in value for part in each.split(",")]
     for name, separator in (("monotone", ":"), ("control", "="), ("param", "=")):
         if name in given:
             given["params" if name == "param" else name] = _pairs(

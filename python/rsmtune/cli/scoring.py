@@ -19,11 +19,11 @@ from rsmtune.io.writing import (
     write_table,
 )
 from rsmtune.pricing.monitoring import Evaluation
-from rsmtune.study.result import Findings
+from rsmtune.study.result import Usable
 from rsmtune.study_file import read_data
 
 
-def _prices(result: Findings, table: pd.DataFrame) -> dict[str, Any]:
+def _prices(result: Usable, table: pd.DataFrame) -> dict[str, Any]:
     rate, model = result.predict(table, rate=True), result.model
     assert model is not None
     if not model.exposure:
@@ -32,25 +32,25 @@ def _prices(result: Findings, table: pd.DataFrame) -> dict[str, Any]:
     return {"prediction": model.family.over(rate, model.exposures(table, rate=False)), unit: rate}
 
 
-def _contributions(result: Findings, table: pd.DataFrame) -> dict[str, Any]:
+def _contributions(result: Usable, table: pd.DataFrame) -> dict[str, Any]:
     return dict(result.contributions(table).add_prefix("contribution "))
 
 
 #: Each kind of output: what gives its columns, and a column by which such a file is known.
-_KINDS: dict[str, tuple[Callable[[Findings, pd.DataFrame], dict[str, Any]], str]] = {
+_KINDS: dict[str, tuple[Callable[[Usable, pd.DataFrame], dict[str, Any]], str]] = {
     "predictions": (_prices, "prediction"),
     "contributions": (_contributions, "contribution (base)"),
 }
 
 
-def coded_columns(result: Findings) -> list[str]:
+def coded_columns(result: Usable) -> list[str]:
     """The columns that a model takes as categories, whose cells must be read as text."""
     columns = result.model.schema.columns if result.model else ()
     return [column.name for column in columns if column.levels is not None]
 
 
 def write_scored(
-    result: Findings, data: str, reading: dict[str, Any], kind: str, out: Path, *, overwrite: bool
+    result: Usable, data: str, reading: dict[str, Any], kind: str, out: Path, *, overwrite: bool
 ) -> int:
     """Write the rows of `data` with the columns of one of `_KINDS`. Returns how many rows."""
     score, own_column = _KINDS[kind]

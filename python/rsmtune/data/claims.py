@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real as Number
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from rsmtune.data.columns import Floats, Ints, as_labels, as_table, find_column, refuse_rows
 from rsmtune.data.portfolio import Portfolio, read_complete
 from rsmtune.errors import InputError
+from rsmtune.spec import Roles
 
 COUNT = "(claims)"
 
@@ -100,3 +101,23 @@ def loading(rows: Portfolio) -> float:
     if real <= 0:
         raise InputError("The negative claims outweigh the others: there is no cost to price.")
     return float(real / capped)
+
+
+def join_claims(
+    table: pd.DataFrame, roles: Roles, claims: Any, key: str | None, *, per_claim: bool
+) -> tuple[pd.DataFrame, Roles, Claims]:
+    """The policies with their claims' cost as the target, and their number beside it.
+
+    For a model of the cost `per_claim`, that number takes the exposure's place.
+    """
+    if key is None:
+        raise InputError("`claims` needs `key`, the column that names the policy in both tables.")
+    found = Claims.match(table, claims, key, roles.target)
+    table = table.assign(
+        **{roles.target: found.totals(len(table), 0), COUNT: found.counts(len(table))}
+    )
+    unused = [key, roles.count, roles.exposure if per_claim else None]
+    ignore = [*roles.ignore, *(find_column(table, name, "a role") for name in unused if name)]
+    if per_claim:
+        return table, replace(roles, ignore=ignore, exposure=COUNT, count=None), found
+    return table, replace(roles, ignore=ignore, count=COUNT), found

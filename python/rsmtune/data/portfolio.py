@@ -16,9 +16,9 @@ from rsmtune.data.columns import (
     find_column,
     refuse_rows,
 )
-from rsmtune.data.roles import Roles
 from rsmtune.data.selection import Selection, select_features
 from rsmtune.errors import InputError
+from rsmtune.spec import Roles
 
 MAX_ROWS = 50_000_000
 

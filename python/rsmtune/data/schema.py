@@ -132,14 +132,40 @@ class Schema:
         columns = features.items()
         return cls(tuple(Column.learn(n, each, volume, is_date=n in dates) for n, each in columns))
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        """The inverse of `dataclasses.asdict`."""
-        columns: list[dict[str, Any]] = [
-            {key: tuple(v) if isinstance(v, list) else v for key, v in each.items()}
-            for each in stored["columns"]
+    def to_stored(self) -> dict[str, Any]:
+        """The schema as the stored formats hold it."""
+        columns = [
+            {
+                "name": column.name,
+                "levels": column.levels,
+                "shares": column.shares,
+                "median": column.median,
+                "has_missing": column.has_missing,
+                "starts": column.starts,
+                "span": column.span,
+                "is_date": column.is_date,
+            }
+            for column in self.columns
         ]
-        return cls(tuple(Column(**each) for each in columns))
+        return {"columns": columns}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """The inverse of `to_stored`."""
+        columns = (
+            Column(
+                name=each["name"],
+                levels=None if each["levels"] is None else tuple(each["levels"]),
+                shares=tuple(each["shares"]),
+                median=each["median"],
+                has_missing=each["has_missing"],
+                starts=tuple(each["starts"]),
+                span=tuple(each["span"]),
+                is_date=each.get("is_date", False),
+            )
+            for each in stored["columns"]
+        )
+        return cls(tuple(columns))
 
     @property
     def names(self) -> list[str]:

@@ -7,8 +7,8 @@ import pandas as pd
 from rsmtune.data.columns import Ints, as_labels, holds_dates, holds_times, refuse_rows
 from rsmtune.data.features import is_quantity, read_features
 from rsmtune.data.identifiers import Identifiers, find_identifiers, without_private_levels
-from rsmtune.data.roles import Roles
 from rsmtune.errors import InputError
+from rsmtune.spec import Roles
 
 MAX_FEATURES, MAX_LEVELS = 1000, 100_000
 

@@ -69,10 +69,10 @@ class RSMSampler(optuna.samplers.BaseSampler):
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_live": None, "_lock": None}
+        return self.__dict__ | {"_live": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        self.__dict__.update(state, _lock=threading.Lock())
 
     @property
     def _study(self) -> Study | None:

@@ -51,7 +51,7 @@ class RSMSearcher(Searcher):
 
     def __getstate__(self) -> dict[str, Any]:
         # A running search is a generator, which Tune could not copy; it is replayed instead.
-        return vars(self) | {"_live": None}
+        return self.__dict__ | {"_live": None}
 
     @property
     def study(self) -> Study:

@@ -1,30 +1,30 @@
-"""Scorers made of others: a weighted sum, and a scorer behind preprocessing steps.
+"""Components made of others: a weighted sum, and a component behind preprocessing steps.
 
 Steps are plain numbers, so a stored pipeline does not depend on scikit-learn's version.
 """
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from rsmtune.data.columns import Floats
-from rsmtune.models.protocol import Scorer, load_scorer
+from rsmtune.models.protocol import Component, load_component
 
 
 @dataclass
-class Blend(Scorer):
+class Blend(Component):
     """A weighted sum on the link scale. No weight is negative, so monotone parts stay so."""
 
     kind: ClassVar[str] = "blend"
-    parts: list[Scorer]
+    parts: list[Component]
     weights: list[float]
 
-    def score(self, x: Floats) -> Floats:
-        terms = (w * part.score(x) for w, part in zip(self.weights, self.parts, strict=True))
+    def predict_link(self, x: Floats) -> Floats:
+        terms = (w * part.predict_link(x) for w, part in zip(self.weights, self.parts, strict=True))
         return sum(terms, np.zeros(len(x)))
 
     def save(self, stem: Path) -> None:
@@ -37,7 +37,7 @@ class Blend(Scorer):
     def load(cls, stem: Path, trusted: Sequence[str]) -> Self:
         stored = json.loads(stem.with_suffix(".json").read_text())
         parts = [
-            load_scorer(k, Path(f"{stem}-{i}"), trusted) for i, k in enumerate(stored["kinds"])
+            load_component(k, Path(f"{stem}-{i}"), trusted) for i, k in enumerate(stored["kinds"])
         ]
         return cls(parts, stored["weights"])
 
@@ -85,32 +85,48 @@ class Filled:
 
 
 Step = Mapped | Filled
-_STEPS = {"Mapped": Mapped, "Filled": Filled}
+
+
+def _step_to_stored(step: Step) -> tuple[str, dict[str, Any]]:
+    if isinstance(step, Mapped):
+        return "Mapped", {"columns": step.columns}
+    return "Filled", {
+        "columns": step.columns,
+        "centres": step.centres,
+        "scales": step.scales,
+        "regressions": step.regressions,
+    }
+
+
+def _step_from_stored(kind: str, stored: dict[str, Any]) -> Step:
+    if kind == "Mapped":
+        return Mapped(stored["columns"])
+    return Filled(stored["columns"], stored["centres"], stored["scales"], stored["regressions"])
 
 
 @dataclass
-class Pipeline(Scorer):
-    """A scorer of the columns that some steps make."""
+class Preprocessed(Component):
+    """A component of the columns that some steps make."""
 
     kind: ClassVar[str] = "pipeline"
     steps: list[Step]
-    model: Scorer
+    model: Component
 
     def __post_init__(self) -> None:
         self.length = self.model.length
 
-    def score(self, x: Floats) -> Floats:
+    def predict_link(self, x: Floats) -> Floats:
         for step in self.steps:
             x = step.apply(x)
-        return self.model.score(x)
+        return self.model.predict_link(x)
 
     def save(self, stem: Path) -> None:
         self.model.save(Path(f"{stem}-model"))
-        steps = [(type(step).__name__, asdict(step)) for step in self.steps]
+        steps = [_step_to_stored(step) for step in self.steps]
         stem.with_suffix(".json").write_text(json.dumps({"steps": steps, "kind": self.model.kind}))
 
     @classmethod
     def load(cls, stem: Path, trusted: Sequence[str]) -> Self:
         stored = json.loads(stem.with_suffix(".json").read_text())
-        steps = [_STEPS[name](**values) for name, values in stored["steps"]]
-        return cls(steps, load_scorer(stored["kind"], Path(f"{stem}-model"), trusted))
+        steps = [_step_from_stored(kind, step) for kind, step in stored["steps"]]
+        return cls(steps, load_component(stored["kind"], Path(f"{stem}-model"), trusted))

@@ -15,17 +15,18 @@ from sklearn.utils.validation import check_is_fitted
 from rsmtune.data.columns import Floats, as_table
 from rsmtune.data.exposure import usual_longest
 from rsmtune.data.portfolio import Portfolio, assemble
-from rsmtune.data.roles import Roles
+from rsmtune.data.roles import resolve_roles
 from rsmtune.errors import InputError
 from rsmtune.frames import is_table
 from rsmtune.models.cann.export import keras_inputs, to_keras
 from rsmtune.models.cann.learner import CANNLearner
-from rsmtune.models.catalogue import describe_task, with_base
-from rsmtune.models.families import Family
-from rsmtune.models.fitted import Model, annual_tariff
-from rsmtune.models.glm import GLMLearner, fit_glm
+from rsmtune.models.families import find_family
+from rsmtune.models.fitted import Model, annual_baseline
+from rsmtune.models.linear.glm import GLMLearner, fit_glm
 from rsmtune.models.protocol import Training
-from rsmtune.models.sklearn_callers import refuse_fit_for_scorer, refuse_prediction_for_scorer
+from rsmtune.models.scikit.callers import refuse_fit_for_scorer, refuse_prediction_for_scorer
+from rsmtune.models.setup import describe_task, with_base
+from rsmtune.spec import Roles
 
 Table: TypeAlias = pd.DataFrame | ArrayLike
 _VECTORS = ("exposure", "offset", "baseline")
@@ -79,17 +80,19 @@ class _Estimator(RegressorMixin, BaseEstimator):
         self.n_features_in_ = table.shape[1] - sum(v is not None for v in (y, *vectors.values()))
         # Unlike a study's table, X holds only features, so no column of numbers is an identifier.
         numeric = [name for name in table.select_dtypes("number") if name not in columns.values()]
-        roles = Roles(columns.pop("y"), categorical=self.categorical, **columns).resolve(table)
+        roles = resolve_roles(
+            Roles(columns.pop("y"), categorical=self.categorical, **columns), table
+        )
         roles = replace(roles, keep=[name for name in numeric if name not in roles.withheld])
         portfolio, notes = assemble(table, roles)
         for note in notes:
             warnings.warn(note.partition(" If it is")[0], stacklevel=3)
-        family = Family.named(
+        family = find_family(
             self.family, has_exposure=bool(roles.exposure), tweedie_power=self.tweedie_power
         )
         family.check_target(portfolio, table[roles.target])
         if roles.baseline:
-            annual_tariff(family, table[roles.baseline])
+            annual_baseline(family, table[roles.baseline])
         return portfolio, Training.prepare(portfolio, family), roles
 
     def _keep(self, model: Model, portfolio: Portfolio, roles: Roles) -> None:
@@ -205,7 +208,7 @@ class GLM(_Estimator):
             X, y, exposure=exposure, weight=sample_weight, offset=offset
         )
         settings = {name: getattr(self, name) for name in GLMLearner.defaults}
-        GLMLearner().check(settings, describe_task(portfolio, training.family, {}))
+        GLMLearner().check(settings, describe_task(portfolio, training.family))
         linear = fit_glm(training, **settings)
         self.coefficients_ = linear.coefficients
         for note in linear.notes:
@@ -310,7 +313,7 @@ class CANN(_Estimator):
         )
         learner = CANNLearner()
         settings = {k: v for k, v in self.get_params().items() if k in learner.defaults}
-        learner.check(settings, describe_task(portfolio, training.family, {}))
+        learner.check(settings, describe_task(portfolio, training.family))
         base = fit_glm(training, self.glm) if baseline is None else None
         training = with_base(training, portfolio, base)
         seeds = range(self.random_state, self.random_state + self.seeds)

@@ -1,22 +1,23 @@
 """Response families. Each owns its link, its deviance and its use of exposure."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import special
 
 from rsmtune.data.columns import Flags, Floats, Ints, refuse_rows
 from rsmtune.data.portfolio import Portfolio
 from rsmtune.errors import DivergedError, InputError
-
-FAMILIES = ("poisson", "gamma", "tweedie", "gaussian", "binomial")
+from rsmtune.models.links import ComplementaryLogLog, Identity, Link, Log, Logit
 
 
 @dataclass(frozen=True)
 class Response:
-    """What a model fits: ``E[y] = mean(offset + score)``, each row with a weight."""
+    """What a model fits: ``E[y] = mean(offset + link value)``, each row with a weight."""
 
     y: Floats
     weight: Floats
@@ -28,57 +29,80 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Family:
-    """A distribution with its link. The variance is ``mean ** power``, except for binomial."""
+class Family(ABC):
+    """A distribution with its link. `eta` is a linear predictor, offset included."""
 
-    name: str
-    link: str
-    power: float
+    name: ClassVar[str]
+    link: ClassVar[Link]
+    #: Counts and occurrences take the exposure as a log offset. Amounts become weighted rates.
+    exposure_is_offset: ClassVar[bool] = False
+    #: A severity model's "exposure" is the number of claims behind each total.
+    exposure_is_claim_count: ClassVar[bool] = False
+    #: Whether the target is a number of claims times their cost.
+    is_compound: ClassVar[bool] = False
 
     @classmethod
-    def named(cls, name: str, *, has_exposure: bool, tweedie_power: float = 1.5) -> Self:
-        """The family of that name, with the link under which exposure enters correctly."""
-        if not 1 < tweedie_power < 2:
-            raise InputError(f"`tweedie_power` must lie between 1 and 2, not {tweedie_power}.")
-        known = {
-            "poisson": ("log", 1.0),
-            "gamma": ("log", 2.0),
-            "tweedie": ("log", tweedie_power),
-            "gaussian": ("identity", 0.0),
-            "binomial": ("cloglog" if has_exposure else "logit", 1.0),
-        }
-        if name not in known:
-            raise InputError(f"`family` must be one of {', '.join(FAMILIES)}, not {name!r}.")
-        return cls(name, *known[name])
+    def chosen(cls, *, has_exposure: bool, tweedie_power: float) -> "Family":
+        """This family as a study with these arguments uses it."""
+        return cls()
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Family":
+        """The inverse of `to_stored`."""
+        return cls()
+
+    def to_stored(self) -> dict[str, Any]:
+        """The family as the stored formats hold it."""
+        return {"name": self.name, "link": self.link.name, "power": self.power}
 
     @property
-    def exposure_is_offset(self) -> bool:
-        """Counts and occurrences take a log offset; amounts become weighted rates."""
-        return self.name in ("poisson", "binomial")
+    def power(self) -> float:
+        """The power of the mean to which the variance is proportional, for small means."""
+        return 1.0
 
     @property
-    def exposure_is_claim_count(self) -> bool:
-        """A severity model's "exposure" is the number of claims behind each total."""
-        return self.name == "gamma"
+    def is_probability(self) -> bool:
+        """Whether means lie between 0 and 1."""
+        return self.link.bounds == (0, 1)
+
+    def out_of_range(self, y: Floats) -> tuple[Flags, str]:
+        """Which targets the family cannot have, and the rule that they break."""
+        return y < 0, "must not be negative"
+
+    def variance(self, mean: Floats) -> Floats:
+        """The variance function."""
+        return mean**self.power
+
+    @abstractmethod
+    def half_deviance(self, y: Floats, mean: Floats) -> Floats:
+        """Half of each row's deviance."""
+
+    @abstractmethod
+    def loss(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        """Half the unit deviance, less terms in `y` alone. `xp` is NumPy or `tf.math`."""
+
+    @abstractmethod
+    def slope(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        """The derivative of `loss` in `eta`."""
+
+    @abstractmethod
+    def information(self, eta: Floats) -> Floats:
+        """The expected second derivative of `loss`."""
+
+    def curvature(self, y: Floats, eta: Floats) -> Floats:
+        """The weights of a Newton step: the second derivative of `loss`, or its expectation."""
+        return self.information(eta)
 
     def check_target(self, portfolio: Portfolio, column: pd.Series) -> None:
         """Refuse targets outside the family's range, naming their rows in `column`."""
-        y = portfolio.target
-        rules = {
-            "binomial": ((y < 0) | (y > 1), "must lie between 0 and 1"),
-            "gamma": (y <= 0, "must be positive"),
-            "poisson": (y < 0, "must not be negative"),
-            "tweedie": (y < 0, "must not be negative"),
-        }
-        if self.name in rules:
-            bad = np.zeros(len(column), dtype=bool)
-            bad[portfolio.rows], rule = rules[self.name]
-            refuse_rows(
-                bad,
-                column,
-                f"{rule} in the {self.name} family",
-                "Mend it, or name another `family`.",
-            )
+        is_bad = np.zeros(len(column), dtype=bool)
+        is_bad[portfolio.rows], rule = self.out_of_range(portfolio.target)
+        remedy = "Mend it, or name another `family`."
+        refuse_rows(is_bad, column, f"{rule} in the {self.name} family", remedy)
+
+    def is_extreme(self, y: Floats) -> Flags:
+        """Which targets only an infinite linear predictor would match."""
+        return np.isin(y, self.link.bounds)
 
     def response(self, portfolio: Portfolio) -> Response:
         """Bring exposure into the fit: the one place where that happens."""
@@ -91,134 +115,228 @@ class Family:
             return Response(y, weight, offset + np.log(exposure))
         return Response(y / exposure, weight * exposure, offset)
 
-    def expected(self, eta: Floats, exposure: Floats | None) -> Floats:
-        """The expected target over `exposure`, from the linear predictor for one unit."""
-        if exposure is None:
-            return self.mean(eta)
-        if self.link == "cloglog":
-            return -np.expm1(-np.exp(eta) * exposure)
-        return self.mean(eta) * exposure
-
     def mean(self, eta: Floats) -> Floats:
         """The inverse link."""
-        if self.link == "identity":
-            return eta
-        if self.link == "logit":
-            return np.asarray(special.expit(eta))
-        with np.errstate(over="ignore"):
-            return np.exp(eta) if self.link == "log" else -np.expm1(-np.exp(eta))
-
-    def over(self, rate: Floats, exposure: Floats | None) -> Floats:
-        """The expected target over `exposure`, from that over one unit."""
-        if exposure is None:
-            return rate
-        return -np.expm1(np.log1p(-rate) * exposure) if self.link == "cloglog" else rate * exposure
-
-    def variance(self, mean: Floats) -> Floats:
-        """The variance function."""
-        return mean * (1 - mean) if self.name == "binomial" else mean**self.power
+        return self.link.mean(eta)
 
     def to_link(self, mean: Floats) -> Floats:
         """The link."""
-        if self.link == "identity":
-            return mean
-        if self.link == "logit":
-            return np.asarray(special.logit(mean))
-        return np.log(mean if self.link == "log" else -np.log1p(-mean))
+        return self.link.to_link(mean)
+
+    def expected(self, eta: Floats, exposure: Floats | None) -> Floats:
+        """The expected target over `exposure`, from the linear predictor for one unit."""
+        return self.mean(eta) if exposure is None else self.link.expected(eta, exposure)
+
+    def over(self, rate: Floats, exposure: Floats | None) -> Floats:
+        """The expected target over `exposure`, from that over one unit."""
+        return rate if exposure is None else self.link.over(rate, exposure)
 
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
         """Each row's deviance; for Poisson, ``2 (mean - y + y log(y / mean))``."""
-        p = self.power
-        if self.name == "gaussian":
-            return (y - mean) ** 2
         with np.errstate(all="ignore"):
-            if self.name == "binomial":
-                mean = mean.clip(1e-15, 1 - 1e-15)
-                half = special.rel_entr(y, mean) + special.rel_entr(1 - y, 1 - mean)
-            elif self.name == "poisson":
-                half = special.kl_div(y, mean)
-            elif self.name == "gamma":
-                half = y / mean - 1 - np.log(y / mean)
-            else:
-                half = y ** (2 - p) / ((1 - p) * (2 - p)) - y * mean ** (1 - p) / (1 - p)
-                half += mean ** (2 - p) / (2 - p)
-        return np.asarray(2 * half)
+            return np.asarray(2 * self.half_deviance(y, mean))
 
-    def deviance(self, response: Response, score: Floats) -> float:
-        """The weighted mean deviance of link-scale scores."""
-        units = self.unit_deviance(response.y, self.mean(response.offset + score))
+    def deviance(self, response: Response, link_value: Floats) -> float:
+        """The weighted mean deviance of link values."""
+        units = self.unit_deviance(response.y, self.mean(response.offset + link_value))
         return float(np.average(units, weights=response.weight))
 
-    def loss(self, y: Any, eta: Any, xp: Any = np) -> Any:
-        """Half the unit deviance, less terms in `y` alone. `xp` is NumPy or `tf.math`."""
-        p = self.power
-        if self.link == "identity":
-            return 0.5 * (y - eta) ** 2
-        if self.link == "logit":
-            return xp.maximum(eta, 0.0) + xp.log1p(xp.exp(-abs(eta))) - y * eta
-        if self.link == "cloglog":
-            return (1 - y) * xp.exp(eta) - y * xp.log(-xp.expm1(-xp.exp(eta)))
-        if self.name == "poisson":
-            return xp.exp(eta) - y * eta
-        if self.name == "gamma":
-            return y * xp.exp(-eta) + eta
-        return xp.exp((2 - p) * eta) / (2 - p) - y * xp.exp((1 - p) * eta) / (1 - p)
-
-    def slope(self, y: Any, eta: Any, xp: Any = np) -> Any:
-        """The derivative of `loss` in `eta`."""
-        if self.link == "identity":
-            return eta - y
-        if self.link == "logit":
-            return 0.5 + 0.5 * xp.tanh(0.5 * eta) - y
-        if self.link == "cloglog":
-            return xp.exp(eta) * (1 + y / xp.expm1(-xp.exp(eta)))
-        if self.name == "poisson":
-            return xp.exp(eta) - y
-        return xp.exp((2 - self.power) * eta) - y * xp.exp((1 - self.power) * eta)
-
-    def information(self, eta: Floats) -> Floats:
-        """The expected second derivative of `loss`: the weights of Fisher scoring."""
-        if self.link == "identity":
-            return np.ones(len(eta))
-        if self.link == "logit":
-            return self.mean(eta) * self.mean(-eta)
-        if self.link == "cloglog":
-            return np.asarray(np.exp(eta) / special.exprel(np.exp(eta)))
-        return np.exp((2 - self.power) * eta)
-
-    def curvature(self, y: Floats, eta: Floats) -> Floats:
-        """The weights of a Newton step: the second derivative of `loss` under a log link."""
-        if self.link != "log" or self.power == 1:
-            return self.information(eta)
-        p = self.power
-        return (2 - p) * np.exp((2 - p) * eta) + (p - 1) * y * np.exp((1 - p) * eta)
-
-    def is_extreme(self, y: Floats) -> Flags:
-        """Which targets only an infinite linear predictor would match."""
-        if self.link == "identity":
-            return np.zeros(len(y), dtype=bool)
-        return (y == 0) | ((y == 1) & (self.name == "binomial"))
-
-    def balance(self, response: Response, score: Floats | float = 0.0) -> float:
-        """The shift of the scores that makes predicted and actual totals equal."""
-        eta, weight = response.offset + score, response.weight
-        actual = float(np.average(response.y, weights=weight))
-        if self.link == "identity":
-            return actual - float(np.average(eta, weights=weight))
-        if actual <= 0 or (self.name == "binomial" and actual >= 1):
+    def balance(self, response: Response, link_value: Floats | float = 0.0) -> float:
+        """The shift of the link values that makes predicted and actual totals equal."""
+        eta, (lowest, highest) = response.offset + link_value, self.link.bounds
+        actual = float(np.average(response.y, weights=response.weight))
+        if not lowest < actual < highest:
             raise InputError(f"The target is {actual:g} in every training row: nothing to fit.")
         if not np.isfinite(eta).all():
             raise DivergedError("Predictions are not finite.")
-        if self.link == "log":
-            return float(np.log(actual) - special.logsumexp(eta, b=weight / weight.sum()))
-        reach = 40 + np.abs(eta).max()
-        return float(
-            optimize.brentq(
-                lambda shift: np.average(self.mean(eta + shift), weights=weight) - actual,
-                -reach,
-                reach,
-            )
-        )
+        return self.link.shift_to(actual, eta, response.weight)
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    """Any number, with a constant variance."""
+
+    name = "gaussian"
+    link = Identity()
+
+    @property
+    def power(self) -> float:
+        return 0.0
+
+    def out_of_range(self, y: Floats) -> tuple[Flags, str]:
+        return ~np.isfinite(y), "must be finite"
+
+    def half_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 0.5 * (y - mean) ** 2
+
+    def loss(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return 0.5 * (y - eta) ** 2
+
+    def slope(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return eta - y
+
+    def information(self, eta: Floats) -> Floats:
+        return np.ones(len(eta))
+
+
+@dataclass(frozen=True)
+class Poisson(Family):
+    """Claim counts."""
+
+    name = "poisson"
+    link = Log()
+    exposure_is_offset = True
+
+    def half_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return special.kl_div(y, mean)
+
+    def loss(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return xp.exp(eta) - y * eta
+
+    def slope(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return xp.exp(eta) - y
+
+    def information(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+
+@dataclass(frozen=True)
+class _Amounts(Family):
+    """Amounts under a log link, with the variance ``mean ** power``."""
+
+    link = Log()
+
+    def slope(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return xp.exp((2 - self.power) * eta) - y * xp.exp((1 - self.power) * eta)
+
+    def information(self, eta: Floats) -> Floats:
+        return np.exp((2 - self.power) * eta)
+
+    def curvature(self, y: Floats, eta: Floats) -> Floats:
+        p = self.power
+        return (2 - p) * np.exp((2 - p) * eta) + (p - 1) * y * np.exp((1 - p) * eta)
+
+
+@dataclass(frozen=True)
+class Gamma(_Amounts):
+    """The cost of a claim."""
+
+    name = "gamma"
+    exposure_is_claim_count = True
+
+    @property
+    def power(self) -> float:
+        return 2.0
+
+    def out_of_range(self, y: Floats) -> tuple[Flags, str]:
+        return y <= 0, "must be positive"
+
+    def half_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return y / mean - 1 - np.log(y / mean)
+
+    def loss(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return y * xp.exp(-eta) + eta
+
+
+@dataclass(frozen=True)
+class Tweedie(_Amounts):
+    """The cost of a policy, which is often nothing."""
+
+    name = "tweedie"
+    is_compound = True
+    variance_power: float = 1.5
+
+    @classmethod
+    def chosen(cls, *, has_exposure: bool, tweedie_power: float) -> Family:
+        return cls(tweedie_power)
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Family:
+        return cls(stored["power"])
+
+    @property
+    def power(self) -> float:
+        return self.variance_power
+
+    def half_deviance(self, y: Floats, mean: Floats) -> Floats:
+        p = self.power
+        in_y = y ** (2 - p) / ((1 - p) * (2 - p)) - y * mean ** (1 - p) / (1 - p)
+        return in_y + mean ** (2 - p) / (2 - p)
+
+    def loss(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        p = self.power
+        return xp.exp((2 - p) * eta) / (2 - p) - y * xp.exp((1 - p) * eta) / (1 - p)
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    """Whether something occurred."""
+
+    name = "binomial"
+    link: ClassVar[Link] = Logit()
+    exposure_is_offset = True
+
+    @classmethod
+    def chosen(cls, *, has_exposure: bool, tweedie_power: float) -> Family:
+        return BinomialOverExposure() if has_exposure else Binomial()
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Family:
+        return Binomial() if stored["link"] == Logit.name else BinomialOverExposure()
+
+    def out_of_range(self, y: Floats) -> tuple[Flags, str]:
+        return (y < 0) | (y > 1), "must lie between 0 and 1"
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def half_deviance(self, y: Floats, mean: Floats) -> Floats:
+        mean = mean.clip(1e-15, 1 - 1e-15)
+        return special.rel_entr(y, mean) + special.rel_entr(1 - y, 1 - mean)
+
+    def loss(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return xp.maximum(eta, 0.0) + xp.log1p(xp.exp(-abs(eta))) - y * eta
+
+    def slope(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return 0.5 + 0.5 * xp.tanh(0.5 * eta) - y
+
+    def information(self, eta: Floats) -> Floats:
+        return self.mean(eta) * self.mean(-eta)
+
+
+@dataclass(frozen=True)
+class BinomialOverExposure(Binomial):
+    """Whether something occurred during an exposure, at a constant hazard."""
+
+    link = ComplementaryLogLog()
+
+    def loss(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return (1 - y) * xp.exp(eta) - y * xp.log(-xp.expm1(-xp.exp(eta)))
+
+    def slope(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return xp.exp(eta) * (1 + y / xp.expm1(-xp.exp(eta)))
+
+    def information(self, eta: Floats) -> Floats:
+        return np.asarray(np.exp(eta) / special.exprel(np.exp(eta)))
+
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family for family in (Poisson, Gamma, Tweedie, Gaussian, Binomial)
+}
+
+
+def find_family(name: str, *, has_exposure: bool, tweedie_power: float = 1.5) -> Family:
+    """The family of that name, with the link under which exposure enters correctly."""
+    if not 1 < tweedie_power < 2:
+        raise InputError(f"`tweedie_power` must lie between 1 and 2, not {tweedie_power}.")
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise InputError(f"`family` must be one of {', '.join(FAMILIES)}, not {name!r}.")
+    return FAMILIES[name].chosen(has_exposure=has_exposure, tweedie_power=tweedie_power)
+
+
+def read_family(stored: Mapping[str, Any]) -> Family:
+    """The family that `Family.to_stored` described."""
+    return FAMILIES[stored["name"]].from_stored(stored)
 
 
 def guess_family(y: Floats, exposure: Floats | None, *, is_flag: bool) -> str:

@@ -1,4 +1,4 @@
-"""Rows that score a model, and the measures of how well it did."""
+"""The rows that a model is judged on, and the measures of how well it did."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,8 +13,8 @@ from rsmtune.models.families import Family, Response
 
 
 @dataclass(frozen=True)
-class Book:
-    """Rows' targets and volumes, against which link-scale scores are judged."""
+class Actuals:
+    """The observed response, weights and exposure of the rows that a model is judged on."""
 
     family: Family
     response: Response
@@ -26,14 +26,14 @@ class Book:
 
     @classmethod
     def of(cls, family: Family, rows: Portfolio) -> Self:
-        """The book of a portfolio."""
+        """Take what was observed in these rows."""
         exposure, weight, offset = (
             np.full(len(rows), usual) if given is None else given
             for given, usual in ((rows.exposure, 1.0), (rows.weight, 1.0), (rows.offset, 0.0))
         )
         return cls(family, family.response(rows), rows.target, exposure, weight, offset, rows.group)
 
-    def take(self, rows: Ints) -> "Book":
+    def take(self, rows: Ints) -> "Actuals":
         """The rows at these positions."""
         names = ("target", "exposure", "weight", "offset", "group")
         arrays = {name: v[rows] for name in names if (v := getattr(self, name)) is not None}
@@ -44,33 +44,33 @@ class Book:
         """Each row's exposure times its weight."""
         return self.exposure * self.weight
 
-    def rate(self, score: Floats) -> Floats:
+    def rate(self, link_value: Floats) -> Floats:
         """Each row's expected target for one unit of exposure."""
-        return self.family.mean(score + self.offset)
+        return self.family.mean(link_value + self.offset)
 
-    def expected(self, score: Floats) -> Floats:
+    def expected(self, link_value: Floats) -> Floats:
         """Each row's expected target."""
-        return self.family.expected(score + self.offset, self.exposure)
+        return self.family.expected(link_value + self.offset, self.exposure)
 
-    def deviance(self, score: Floats) -> float:
+    def deviance(self, link_value: Floats) -> float:
         """The weighted mean deviance."""
-        return self.family.deviance(self.response, score)
+        return self.family.deviance(self.response, link_value)
 
-    def actual_over_expected(self, score: Floats) -> float:
+    def actual_over_expected(self, link_value: Floats) -> float:
         """The ratio of the weighted totals."""
         with np.errstate(all="ignore"):
-            return float(self.weight @ self.target / (self.weight @ self.expected(score)))
+            return float(self.weight @ self.target / (self.weight @ self.expected(link_value)))
 
-    def variance(self, score: Floats) -> Floats:
+    def variance(self, link_value: Floats) -> Floats:
         """The variance of each row's weighted target, with the dispersion that the rows show."""
         family, response = self.family, self.response
-        mean = family.mean(response.offset + score)
+        mean = family.mean(response.offset + link_value)
         unit = response.weight * family.variance(mean)
         return unit * np.sum((response.weight * (response.y - mean)) ** 2) / unit.sum()
 
-    def lorenz(self, score: Floats) -> tuple[Floats, Floats]:
+    def lorenz(self, link_value: Floats) -> tuple[Floats, Floats]:
         """Shares of exposure and of the target, cumulated from the lowest annual rate up."""
-        return _cumulated(self.rate(score), self.volume, self.weight * self.target)
+        return _cumulated(self.rate(link_value), self.volume, self.weight * self.target)
 
 
 def refuse_diverged(loss: float, flat_loss: float, rows: str) -> None:
@@ -91,38 +91,42 @@ def _cumulated(key: Floats, across: Floats, up: Floats) -> tuple[Floats, Floats]
         return x / x[-1], y / y[-1]
 
 
-def _gini(book: Book, score: Floats) -> float:
-    x, y = book.lorenz(score)
+def _gini(actuals: Actuals, link_value: Floats) -> float:
+    x, y = actuals.lorenz(link_value)
     return float(1 - 2 * np.trapezoid(y, x))
 
 
-def _auc(book: Book, key: Floats) -> float:
-    has_claim = book.target > 0
-    x, y = _cumulated(key, book.weight * ~has_claim, book.weight * has_claim)
+def _auc(actuals: Actuals, key: Floats) -> float:
+    has_claim = actuals.target > 0
+    x, y = _cumulated(key, actuals.weight * ~has_claim, actuals.weight * has_claim)
     return float(1 - np.trapezoid(y, x))
 
 
-def _mean(book: Book, values: Floats) -> float:
-    return float(np.average(values, weights=book.weight))
+def _mean(actuals: Actuals, values: Floats) -> float:
+    return float(np.average(values, weights=actuals.weight))
 
 
-def _mse(book: Book, score: Floats) -> float:
-    return _mean(book, (book.target - book.expected(score)) ** 2)
+def _mse(actuals: Actuals, link_value: Floats) -> float:
+    return _mean(actuals, (actuals.target - actuals.expected(link_value)) ** 2)
 
 
-def _r2(book: Book, score: Floats) -> float:
-    spread = _mean(book, (book.target - _mean(book, book.target)) ** 2)
-    return 1 - _mse(book, score) / spread if spread else np.nan
+def _r2(actuals: Actuals, link_value: Floats) -> float:
+    spread = _mean(actuals, (actuals.target - _mean(actuals, actuals.target)) ** 2)
+    return 1 - _mse(actuals, link_value) / spread if spread else np.nan
 
 
 #: Ranking measures use annual rates, since exposure alone ranks claims well.
-METRICS: dict[str, Callable[[Book, Floats], float]] = {
-    "deviance": Book.deviance,
+METRICS: dict[str, Callable[[Actuals, Floats], float]] = {
+    "deviance": Actuals.deviance,
     "gini": _gini,
-    "auc": lambda book, score: _auc(book, book.rate(score)),
-    "auc_with_exposure": lambda book, score: _auc(book, book.expected(score)),
+    "auc": lambda actuals, link_value: _auc(actuals, actuals.rate(link_value)),
+    "auc_with_exposure": lambda actuals, link_value: _auc(actuals, actuals.expected(link_value)),
     "r2": _r2,
-    "rmse": lambda book, score: _mse(book, score) ** 0.5,
-    "mae": lambda book, score: _mean(book, np.abs(book.target - book.expected(score))),
-    "mean_error": lambda book, score: _mean(book, book.target - book.expected(score)),
+    "rmse": lambda actuals, link_value: _mse(actuals, link_value) ** 0.5,
+    "mae": lambda actuals, link_value: _mean(
+        actuals, np.abs(actuals.target - actuals.expected(link_value))
+    ),
+    "mean_error": lambda actuals, link_value: _mean(
+        actuals, actuals.target - actuals.expected(link_value)
+    ),
 }

@@ -1,13 +1,12 @@
-"""What every model provides: a `Learner` that fits, and the `Scorer` that it returns."""
+"""What every model provides: a `Learner` that fits, and the `Component` that it returns."""
 
 import difflib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -15,32 +14,35 @@ from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.portfolio import Portfolio
 from rsmtune.data.schema import Schema
 from rsmtune.data.splits import Split, holdout
+from rsmtune.doe.factors import Factor
 from rsmtune.errors import InputError, reading
 from rsmtune.models.families import Family, Response
 
 Settings = dict[str, Any]
+#: What a model can build on: the study's GLM, or the tariff in force.
+Base = Literal["glm", "baseline"]
 STOPPING_SHARE = 0.1
-_SCORERS = {
-    "glm": ("glm", "Linear"),
-    "cann": ("cann.network", "Network"),
-    "catboost": ("catboost", "CatBoostTrees"),
-    "lightgbm": ("lightgbm", "LightGBMTrees"),
-    "forest": ("forest", "Forest"),
-    "sklearn": ("sklearn", "Wrapped"),
-    "blend": ("composites", "Blend"),
-    "pipeline": ("composites", "Pipeline"),
-}
+_COMPONENT_KINDS: dict[str, type["Component"]] = {}
 
 
-class Scorer(ABC):
+class Component(ABC):
     """A fitted function from encoded rows to the link scale."""
 
+    #: What stored models call this class. Naming it makes the class known to `load_component`.
     kind: ClassVar[str]
     length: int | None = None  # the epochs or trees that it kept
 
+    def __init_subclass__(cls) -> None:
+        if "kind" in cls.__dict__:
+            _COMPONENT_KINDS[cls.kind] = cls
+
+    def keeps_total(self, family: Family) -> bool:  # noqa: ARG002
+        """Whether it matches the training total so nearly that it is left unshifted."""
+        return False
+
     @abstractmethod
-    def score(self, x: Floats) -> Floats:
-        """Scores of rows in which every level is a known one."""
+    def predict_link(self, x: Floats) -> Floats:
+        """Link values of rows in which every level is a known one."""
 
     def unseen_values(self, x: Floats) -> dict[str, int]:  # noqa: ARG002
         """By term, how many rows have a number that it takes as a level, but never met."""
@@ -56,12 +58,12 @@ class Scorer(ABC):
         """Read what `save` wrote. `trusted` names further types that the caller vouches for."""
 
 
-def load_scorer(kind: str, stem: Path, trusted: Sequence[str]) -> Scorer:
-    """Read a stored scorer of any kind."""
-    module, name = _SCORERS[kind]
-    reader: type[Scorer] = getattr(import_module(f"rsmtune.models.{module}"), name)
+def load_component(kind: str, stem: Path, trusted: Sequence[str]) -> Component:
+    """Read a stored component of any kind."""
+    if kind not in _COMPONENT_KINDS:
+        raise InputError(f"The stored model holds a {kind!r} model; register that model first.")
     with reading(stem.with_suffix(".*")):
-        return reader.load(stem, trusted)
+        return _COMPONENT_KINDS[kind].load(stem, trusted)
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,10 @@ class Training:
     response: Response
     group: Ints | None = None
     monotone: Mapping[str, int] = field(default_factory=dict)
-    start: Floats | None = None  # scores of the GLM or tariff that the learner builds on
+    start: Floats | None = None  # link values of the GLM or baseline that the learner builds on
     frequency: Floats | None = None  # claims a year, where the target is their cost
     # Fits that later ones on these very rows can start from.
-    earlier: dict[str, tuple[Scorer, Floats]] = field(default_factory=dict, init=False)
+    earlier: dict[str, tuple[Component, Floats]] = field(default_factory=dict, init=False)
 
     @classmethod
     def prepare(
@@ -133,6 +135,32 @@ class Task:
     has_offset: bool = False
     has_weight: bool = False
     monotone: bool = False
+    has_baseline: bool = False
+    glm: str = "auto"  # the formula of the GLM that a model may build on
+
+
+@dataclass(frozen=True)
+class AutoEntry:
+    """A model as `auto` tries it.
+
+    Attributes
+    ----------
+    fixed, defaults
+        Settings that it holds, and other defaults for its factors.
+    seeds
+        How many seeds a final model averages.
+    slowness
+        Its fitting time beside LightGBM's. Only the order matters: slow fits start first.
+    is_quick
+        Whether it runs before the other models, so that a short time limit finds it.
+    """
+
+    name: str
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    seeds: int = 1
+    slowness: float = 1.0
+    is_quick: bool = False
 
 
 class Learner(ABC):
@@ -141,12 +169,55 @@ class Learner(ABC):
     name: str
     defaults: ClassVar[Mapping[str, Any]] = {}
     aliases: ClassVar[Mapping[str, str]] = {}
-    length: ClassVar[str | None] = None  # a longer fit in this setting contains the shorter
-    builds_on_base: ClassVar[bool] = False
-    honours_monotone: ClassVar[bool] = True
+    #: A longer fit in this setting contains the shorter.
+    length_setting: ClassVar[str | None] = None
+    #: The setting by which the library takes a seed.
     seed_setting: ClassVar[str | None] = None
-    library: ClassVar[str | None] = None  # a slow import, which workers make while they wait
-    fits_a_worker: ClassVar[int | None] = None  # where the library's memory grows with each fit
+    #: The setting that the study's `glm` gives, if the model is itself a GLM.
+    formula_setting: ClassVar[str | None] = None
+    #: Settings that hold for a whole study, and so cannot be factors.
+    study_wide: ClassVar[Sequence[str]] = ()
+    #: Whether even one member is stored as a blend, which is always shifted to match the total.
+    always_blends: ClassVar[bool] = False
+    honours_monotone: ClassVar[bool] = True
+    #: A slow import, which workers make while they wait.
+    library: str | None = None
+    #: Whether its fits run side by side in threads.
+    releases_gil: ClassVar[bool] = False
+    #: After this many fits a worker is replaced, where the library's memory grows with each.
+    fits_a_worker: int | None = None
+    #: Python code that prints how many GPUs its library can use; None if it runs on none.
+    count_gpus: ClassVar[str | None] = None
+    #: Whether it takes the GPUs that there are without being asked to.
+    prefers_gpu: ClassVar[bool] = False
+
+    def default_factors(self, rows: int, params: Settings) -> dict[str, Factor]:  # noqa: ARG002
+        """What is tuned on this many rows, beside the fixed `params`, if the user does not say."""
+        return {}
+
+    def study_settings(self, rows: int) -> Settings:  # noqa: ARG002
+        """Settings that suit a study on this many rows better than the `defaults` do."""
+        return {}
+
+    def auto_entries(self) -> list[AutoEntry]:
+        """The ways in which `auto` tries this model."""
+        return [AutoEntry(self.name)]
+
+    def base(self, settings: Mapping[str, Any]) -> Base | None:  # noqa: ARG002
+        """What the model's link values are added to, if anything."""
+        return None
+
+    def asks_for_gpu(self, settings: Mapping[str, Any]) -> bool:  # noqa: ARG002
+        """Whether these settings themselves need a GPU."""
+        return False
+
+    def on_gpu(self, params: Settings) -> tuple["Learner", Settings]:
+        """The learner and the fixed settings that run on a GPU."""
+        return self, params
+
+    def own_name(self, name: str) -> str:
+        """A setting's own name, given that or one of its `aliases`."""
+        return self.aliases.get(name, name)
 
     def describe(self) -> str:
         """What identifies this learner in a stored study."""
@@ -161,7 +232,7 @@ class Learner(ABC):
 
         Early stopping is on unless the length is given, since it would undo that choice.
         """
-        given = {self.aliases.get(name, name): value for name, value in settings.items()}
+        given = {self.own_name(name): value for name, value in settings.items()}
         if len(given) < len(settings):
             raise InputError(f"Two of the settings {', '.join(settings)} mean the same.")
         known = self.known()
@@ -170,8 +241,8 @@ class Learner(ABC):
                 close = difflib.get_close_matches(name, known, n=1)
                 hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
                 raise InputError(f"The {self.name} model has no setting {name!r}. {hint}")
-        if self.length:
-            given.setdefault("early_stopping", self.length not in given)
+        if self.length_setting:
+            given.setdefault("early_stopping", self.length_setting not in given)
         return {**self.defaults, **given}
 
     def check(self, settings: Mapping[str, Any], task: Task) -> None:
@@ -185,22 +256,30 @@ class Learner(ABC):
     def check_storable(self) -> None:  # noqa: B027
         """Refuse a model that could not be read again from a study's folder."""
 
+    def own_types(self) -> list[str]:
+        """The types in a stored model that the user vouched for by passing this learner."""
+        return []
+
     def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:  # noqa: ARG002
         """Why the setting `name` would do nothing beside these completed settings, if so."""
         return None
 
     def shared_fit(self, settings: Mapping[str, Any]) -> str:
         """A key that is equal for settings which one fit can serve."""
-        others = {k: v for k, v in self.complete(settings).items() if k != self.length}
+        others = {k: v for k, v in self.complete(settings).items() if k != self.length_setting}
         return json.dumps(others, sort_keys=True, default=repr)
 
-    def team(self, settings: Mapping[str, Any]) -> str | None:  # noqa: ARG002
+    def population_key(self, settings: Mapping[str, Any]) -> str | None:  # noqa: ARG002
         """A key that is equal for distinct fits which train faster side by side, if any do."""
         return None
 
     def cost(self, settings: Settings, length: float | None) -> float | None:  # noqa: ARG002
         """Relative training work for completed settings, where it can be counted."""
         return None
+
+    def slowness(self, settings: Mapping[str, Any]) -> float:
+        """A number that puts fits in the order of their training time."""
+        return self.cost(self.complete(settings), None) or 0.0
 
     def fit_many(
         self,
@@ -209,18 +288,20 @@ class Learner(ABC):
         seed: int,
         *,
         final: bool = False,
-    ) -> list[Scorer]:
-        """A scorer for each of several settings, sharing fits where they allow it."""
+    ) -> list[Component]:
+        """A component for each of several settings, sharing fits where they allow it."""
         groups: dict[str, list[int]] = {}
         for i, trial in enumerate(trials):
             groups.setdefault(self.shared_fit(trial), []).append(i)
-        scorers: dict[int, Scorer] = {}
-        for members in groups.values():
-            completed = [self.complete(trials[i]) for i in members]
-            lengths = [int(each[self.length]) if self.length else 0 for each in completed]
+        components: dict[int, Component] = {}
+        for places in groups.values():
+            completed = [self.complete(trials[i]) for i in places]
+            lengths = [
+                int(each[self.length_setting]) if self.length_setting else 0 for each in completed
+            ]
             fitted = self.fit(training, completed[0], lengths, seed, final=final)
-            scorers.update(zip(members, fitted, strict=True))
-        return [scorers[i] for i in range(len(trials))]
+            components.update(zip(places, fitted, strict=True))
+        return [components[i] for i in range(len(trials))]
 
     @abstractmethod
     def fit(
@@ -231,10 +312,10 @@ class Learner(ABC):
         seed: int,
         *,
         final: bool,
-    ) -> list[Scorer]:
+    ) -> list[Component]:
         """Fit once, and return the model at each length. A `final` fit may take more care."""
 
-    def final_members(self, settings: Mapping[str, Any]) -> int:  # noqa: ARG002
+    def final_seeds(self, settings: Mapping[str, Any]) -> int:  # noqa: ARG002
         """How many seeds the final model averages."""
         return 1
 

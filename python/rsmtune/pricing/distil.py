@@ -1,4 +1,4 @@
-"""Any model as a banded tariff, fitted to the model's own scores."""
+"""Any model as a banded tariff, fitted to the model's own link values."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,7 +14,7 @@ from rsmtune.pricing.tabulate import with_neutral
 from rsmtune.pricing.tariff import Axis, Table, Tariff, cells
 
 _SAMPLE, _BANDS, _CROSSED_BANDS, _CROSSED_LEVELS = 200_000, 40, 8, 30
-# At most this many interactions, each with at least this share of the scores' variance.
+# At most this many interactions, each with at least this share of the link values' variance.
 _INTERACTIONS, _WORTH = 3, 0.005
 
 
@@ -38,14 +38,20 @@ class _Part:
         return effect
 
 
-def distil(model: Model, training: Training, score: Floats, volume: Floats) -> Tariff:
+def distil(model: Model, training: Training, link_value: Floats, volume: Floats) -> Tariff:
     """Backfit a table for each column, and then one for each of the few pairs that matter."""
-    schema, signs, rows = model.schema, training.signs, slice(None, None, len(score) // _SAMPLE + 1)
+    schema, signs, rows = (
+        model.schema,
+        training.signs,
+        slice(None, None, len(link_value) // _SAMPLE + 1),
+    )
     x, response = training.x[rows], training.response
-    weight = response.weight[rows] * model.family.information(response.offset[rows] + score[rows])
+    weight = response.weight[rows] * model.family.information(
+        response.offset[rows] + link_value[rows]
+    )
     weight /= weight.mean()
-    base = float(np.average(score[rows], weights=weight))
-    residual = score[rows] - base
+    base = float(np.average(link_value[rows], weights=weight))
+    residual = link_value[rows] - base
     variance = float(weight @ residual**2)
 
     def part(columns: tuple[int, ...], bands: int) -> _Part:

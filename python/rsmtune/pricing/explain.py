@@ -8,16 +8,16 @@ from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.schema import Schema
 from rsmtune.doe.frames import require_count
 from rsmtune.models.fitted import Model
-from rsmtune.models.metrics import Book
+from rsmtune.models.metrics import Actuals
 from rsmtune.pricing.segments import commonest
 
-#: About how many rows a model scores for partial dependence, and for importance.
+#: About how many rows a model predicts for partial dependence, and for importance.
 DEPENDENCE_ROWS, IMPORTANCE_ROWS = 60_000, 200_000
 _JAGGED = 0.15  # a step up and straight down again of this size, on the link scale
 
 
 def partial_dependence(model: Model, x: Floats, effort: float = 1.0) -> pd.DataFrame:
-    """The mean link-scale score with a column set to each value, less that of the rows as they are.
+    """The mean link value with a column set to each value, less that of the rows as they are.
 
     A row of the result has a numeric column's `value` or a categorical one's `level`.
     """
@@ -28,7 +28,7 @@ def partial_dependence(model: Model, x: Floats, effort: float = 1.0) -> pd.DataF
     ]
     count = int(np.clip(effort * DEPENDENCE_ROWS / sum(map(len, grids)), 5, 500))
     sample = x[_sample(len(x), count)]
-    usual, tables = model.score(sample).mean(), []
+    usual, tables = model.predict_link(sample).mean(), []
     for j, (column, grid) in enumerate(zip(columns, grids, strict=True)):
         rows = np.tile(sample, (len(grid), 1))
         rows[:, j] = np.repeat(grid, len(sample))
@@ -36,7 +36,7 @@ def partial_dependence(model: Model, x: Floats, effort: float = 1.0) -> pd.DataF
             "column": column.name,
             "value": np.nan if column.levels else grid,
             "level": [column.levels[int(code)] for code in grid] if column.levels else "",
-            "effect": model.score(rows).reshape(len(grid), -1).mean(axis=1) - usual,
+            "effect": model.predict_link(rows).reshape(len(grid), -1).mean(axis=1) - usual,
         }
         tables.append(pd.DataFrame(table))
     return pd.concat(tables, ignore_index=True)
@@ -68,14 +68,14 @@ def jagged_effects(dependence: pd.DataFrame, unit: float | None) -> list[str]:
 
 
 def importance(
-    model: Model, x: Floats, book: Book, given: Floats, effort: float = 1.0
+    model: Model, x: Floats, actuals: Actuals, given: Floats, effort: float = 1.0
 ) -> pd.DataFrame:
-    """How much the deviance rises when a column is shuffled. `given` adds to each row's score."""
+    """How much the deviance rises when a column is shuffled. `given` adds to link values."""
     rows = _sample(len(x), max(int(effort * IMPORTANCE_ROWS / x.shape[1]), 100))
-    x, given, response, family = x[rows], given[rows], book.response.take(rows), model.family
+    x, given, response, family = x[rows], given[rows], actuals.response.take(rows), model.family
 
     def deviances(x: Floats) -> Floats:
-        mean = family.mean(response.offset + given + model.score(x))
+        mean = family.mean(response.offset + given + model.predict_link(x))
         return family.unit_deviance(response.y, mean) * response.weight / response.weight.mean()
 
     before, results = deviances(x), []
@@ -116,11 +116,11 @@ def contributions(model: Model, table: pd.DataFrame, draws: int) -> pd.DataFrame
         free = free[::-1] if draw % 2 else rng.permutation(free).tolist()
         rows = x.copy()
         rows[:, free] = typical[free]
-        before = model.score(rows[:1])
+        before = model.predict_link(rows[:1])
         base += before
         for j in free:
             rows[:, j] = x[:, j]
-            after = model.score(rows)
+            after = model.predict_link(rows)
             parts[:, j] += after - before
             before = after
     result = {"(base)": base / draws + np.log(model.loading)}

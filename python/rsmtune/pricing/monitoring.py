@@ -11,7 +11,7 @@ from rsmtune.data.columns import Floats
 from rsmtune.data.portfolio import Portfolio
 from rsmtune.data.schema import UNSEEN, Schema
 from rsmtune.models.fitted import Model
-from rsmtune.models.metrics import METRICS, Book
+from rsmtune.models.metrics import METRICS, Actuals
 from rsmtune.pricing.segments import Segments, actual_expected, commonest, segments
 
 
@@ -54,26 +54,28 @@ class Evaluation:
         )
 
 
-def priced(model: Model, table: pd.DataFrame, rows: Portfolio) -> tuple[Floats, Book, Floats]:
-    """A table's checked `rows`, encoded; their book; and what adds to the model's score there."""
+def priced(model: Model, table: pd.DataFrame, rows: Portfolio) -> tuple[Floats, Actuals, Floats]:
+    """Encode a table's checked `rows`. Returns their actuals too, and what adds to link values."""
     model.check_exposure_unit(rows.exposure)
     x, given = model.encode(table)
-    book = Book.of(model.family, replace(rows, offset=None))
-    return x[rows.rows], book, given[rows.rows] + np.log(model.loading)
+    actuals = Actuals.of(model.family, replace(rows, offset=None))
+    return x[rows.rows], actuals, given[rows.rows] + np.log(model.loading)
 
 
 def evaluate(model: Model, table: pd.DataFrame, rows: Portfolio, notes: list[str]) -> Evaluation:
     """Compare the prices of a table's checked `rows` with their real, uncapped targets."""
     with warnings.catch_warnings(action="ignore"):  # The table of drift counts the same rows.
-        x, book, given = priced(model, table, rows)
-    score = model.score(x) + given
+        x, actuals, given = priced(model, table, rows)
+    link_value = model.predict_link(x) + given
     whole = Segments("", "", np.zeros(len(x), dtype=np.int64), ["all"])
-    overall = actual_expected(book, score, [whole]).drop(columns=["column", "role", "band"])
-    overall = overall.assign(**{name: METRICS[name](book, score) for name in ("deviance", "gini")})
-    drift = _drift(model.schema, x, book.volume)
+    overall = actual_expected(actuals, link_value, [whole]).drop(columns=["column", "role", "band"])
+    overall = overall.assign(
+        **{name: METRICS[name](actuals, link_value) for name in ("deviance", "gini")}
+    )
+    drift = _drift(model.schema, x, actuals.volume)
     cuts = [c for c in segments(model.schema, x, rows.audit) if c.column not in model.held]
     fitted = ~drift["column"].isin(list(model.held))
-    return Evaluation(overall, actual_expected(book, score, cuts), drift[fitted], notes)
+    return Evaluation(overall, actual_expected(actuals, link_value, cuts), drift[fitted], notes)
 
 
 def _drift(schema: Schema, x: Floats, volume: Floats) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from rsmtune.data.bands import band_names, band_of
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.schema import Column, Schema
 from rsmtune.models.families import Family
-from rsmtune.models.metrics import Book
+from rsmtune.models.metrics import Actuals
 
 MOST_LEVELS = 24
 OTHER = "(other)"
@@ -73,12 +73,15 @@ def deciles(key: Floats, volume: Floats) -> Segments:
     return Segments("decile", "", tenth[place], [str(i) for i in range(1, 11)])
 
 
-def actual_expected(book: Book, score: Floats, cuts: list[Segments]) -> pd.DataFrame:
+def actual_expected(actuals: Actuals, link_value: Floats, cuts: list[Segments]) -> pd.DataFrame:
     """Actual over expected in each segment, with a 95% interval that takes rows as independent."""
-    actual, expected = book.weight * book.target, book.weight * book.expected(score)
-    values = {"actual": actual, "expected": expected, "variance": book.variance(score)}
+    actual, expected = (
+        actuals.weight * actuals.target,
+        actuals.weight * actuals.expected(link_value),
+    )
+    values = {"actual": actual, "expected": expected, "variance": actuals.variance(link_value)}
     values |= {"actual^2": actual**2, "product": actual * expected, "expected^2": expected**2}
-    table = pd.concat([each.table(book.volume, **values) for each in cuts], ignore_index=True)
+    table = pd.concat([each.table(actuals.volume, **values) for each in cuts], ignore_index=True)
     ratio = table["actual"] / table["expected"]
     scatter = (
         table.pop("actual^2")
@@ -86,7 +89,7 @@ def actual_expected(book: Book, score: Floats, cuts: list[Segments]) -> pd.DataF
         + ratio**2 * table.pop("expected^2")
     )
     totals = (table["actual"], table["expected"], table.pop("variance"), scatter.clip(lower=0))
-    low, high = total_interval(book.family, *(each.to_numpy() for each in totals))
+    low, high = total_interval(actuals.family, *(each.to_numpy() for each in totals))
     ends = np.array([low, high]) / table["expected"].to_numpy()
     return table.assign(ratio=ratio, conf_low=ends.min(axis=0), conf_high=ends.max(axis=0))
 
@@ -104,7 +107,7 @@ def total_interval(
     claim counts these are Garwood's exact Poisson limits. Amounts are counted in units of a
     typical claim, or of the claims that were seen where those are larger (Fay and Feuer).
     """
-    if family.link == "identity":
+    if family.link.is_additive:
         margin = 1.96 * np.sqrt(np.maximum(variance, scatter))
         return actual - margin, actual + margin
     with np.errstate(all="ignore"):

@@ -7,10 +7,10 @@ import numpy as np
 
 from rsmtune.data.bands import band_of, band_starts
 from rsmtune.data.columns import Floats
-from rsmtune.models import design
 from rsmtune.models.fitted import Model
-from rsmtune.models.formula import nodes
-from rsmtune.models.glm import Linear
+from rsmtune.models.linear import design
+from rsmtune.models.linear.formula import nodes
+from rsmtune.models.linear.glm import Linear
 from rsmtune.pricing.tariff import Axis, Table, Tariff, cells
 
 _MOST_BANDS, _MOST_CELLS, _ROUNDED_BANDS = 2000, 50_000, 200

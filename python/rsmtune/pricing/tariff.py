@@ -1,8 +1,7 @@
 """A tariff: a base rate and tables of relativities, as a rating engine loads them."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, Context
 from pathlib import Path
 from typing import Any, Self
@@ -22,15 +21,6 @@ from rsmtune.io.writing import (
 )
 from rsmtune.models.fitted import Model
 from rsmtune.pricing.segments import OTHER
-
-FORMAT = 1
-_ARRAYS = ("effect", "error", "exposure")
-_RULES = {
-    "log": "annual rate = the product of the relativities",
-    "logit": "odds = the product of the relativities",
-    "cloglog": "probability = 1 - exp(-exposure x the product of the relativities)",
-    "identity": "annual rate = the sum of the additions",
-}
 
 
 @dataclass(frozen=True)
@@ -91,15 +81,15 @@ class Tariff:
     def rule(self) -> str:
         """How the tables make a price."""
         family = self.model.family
-        rule = _RULES[family.link]
+        rule = family.link.rule
         return (
             rule.replace("annual rate", "cost of a claim")
             if family.exposure_is_claim_count
             else rule
         )
 
-    def score(self, x: Floats) -> Floats:
-        """Link-scale scores of encoded rows."""
+    def predict_link(self, x: Floats) -> Floats:
+        """Link values of encoded rows."""
         effects = (t.effect.ravel()[cells(t.axes, x, self.model.schema)] for t in self.tables)
         return sum(effects, np.full(len(x), self.base))
 
@@ -107,7 +97,7 @@ class Tariff:
         """The tariff's price for each row's exposure or, with `rate`, for one unit of it."""
         model = self.model
         x, given = model.encode(table)
-        eta = self.score(x) + given + np.log(model.loading)
+        eta = self.predict_link(x) + given + np.log(model.loading)
         return model.family.expected(eta, model.exposures(table, rate=rate))
 
     @property
@@ -144,7 +134,7 @@ class Tariff:
             "rule": self.rule + "".join(also),
         }
         whole = pd.concat([pd.DataFrame(first), *parts], ignore_index=True)
-        effect, adds = whole.pop("effect"), model.family.link == "identity"
+        effect, adds = whole.pop("effect"), model.family.link.is_additive
         last = {"addition": effect} if adds else {"relativity": np.exp(effect)}
         return whole.assign(**last | {n: whole.pop(n) for n in ("std_error", "exposure", "rule")})
 
@@ -166,26 +156,6 @@ class Tariff:
             sheets[title[:31]] = rows[used]
         write_workbook(sheets, path)
 
-    def save(self, path: Path) -> None:
-        """Write the tariff as JSON, beside its model."""
-        tables = [
-            {"axes": [asdict(axis) for axis in t.axes]}
-            | {name: _listed(getattr(t, name)) for name in _ARRAYS}
-            for t in self.tables
-        ]
-        stored = {"base": self.base, "base_error": self.base_error, "tables": tables}
-        path.write_text(json.dumps({"format": FORMAT} | stored))
-
-    @classmethod
-    def load(cls, path: Path, model: Model) -> Self:
-        """Read what `save` wrote."""
-        stored = json.loads(path.read_text())
-        tables = [
-            Table([Axis(**axis) for axis in t["axes"]], *(np.array(t[n], float) for n in _ARRAYS))
-            for t in stored["tables"]
-        ]
-        return cls(model, stored["base"], stored["base_error"], tables)
-
     def shifted(self, shift: float) -> Self:
         """The same tariff with its base moved on the link scale."""
         return replace(self, base=self.base + shift)
@@ -196,10 +166,3 @@ def _holds_rating_tables(path: Path) -> bool:
         names[:1] == ["table"] and {"relativity", "addition"} & set(names)
         for names in headings(path)
     )
-
-
-def _listed(values: Floats) -> list[Any]:
-    """Nested lists in which NaN is null, as JSON needs."""
-    listed = values.astype(object)
-    listed[np.isnan(values)] = None
-    return listed.tolist()

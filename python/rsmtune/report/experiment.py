@@ -1,43 +1,48 @@
 """Charts of the experiment."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from rsmtune.doe.surface import Surface
+from rsmtune.findings import FactorialFindings, Findings, SearchFindings
 from rsmtune.report.chart import Chart, marks
+from rsmtune.search.trials import Status
 
 Named = Iterator[tuple[str, Chart]]
 _EFFECTS_SHOWN = 24
 
 
-def main_surface(result: Mapping[str, Any]) -> Surface | None:
+def main_surface(result: Findings) -> Surface | None:
     """The second-order surface that the report shows, if the study has one."""
-    return next((s for s in result.get("surfaces", {}).values() if s.order == 2), None)
+    surfaces = result.surfaces.values() if isinstance(result, SearchFindings) else ()
+    return next((s for s in surfaces if s.order == 2), None)
 
 
-def experiment_charts(result: Mapping[str, Any]) -> Named:
+def experiment_charts(result: Findings) -> Named:
     """Each chart that this kind of study allows, with its name."""
-    runs = result["runs"][result["runs"]["status"] == "ok"]
-    yield from _effects(result["effects"].dropna(subset="estimate"), result.get("metric", "loss"))
-    if runs.empty:
-        return
-    if "scores" in result:
-        scores = result["scores"]
-        settings = [
-            ", ".join(map(str, row)) for row in scores[list(result["best"])].to_numpy(object)
-        ]
-        lines = marks("line", scores["fold"].astype(str), scores[result["metric"]], settings)
-        caption = f"A line for each setting of {', '.join(result['best'])}."
-        yield (
-            "folds",
-            Chart.of(
-                ("Each setting in each fold", "Fold", result["metric"]), [lines], caption=caption
-            ),
-        )
+    effects = result.effects.dropna(subset="estimate")
+    if isinstance(result, FactorialFindings):
+        yield from _effects(effects, result.metric)
+        yield "folds", _folds(result)
+    elif isinstance(result, SearchFindings):
+        yield from _effects(effects, "loss")
+        yield from _search(result)
+
+
+def _folds(result: FactorialFindings) -> Chart:
+    scores = result.scores
+    settings = [", ".join(map(str, row)) for row in scores[list(result.best)].to_numpy(object)]
+    lines = marks("line", scores["fold"].astype(str), scores[result.metric], settings)
+    caption = f"A line for each setting of {', '.join(result.best)}."
+    return Chart.of(("Each setting in each fold", "Fold", result.metric), [lines], caption=caption)
+
+
+def _search(result: SearchFindings) -> Named:
+    runs = result.runs[result.runs["status"] == Status.OK]
+    if runs.empty or not result.default:
         return
     lower, upper = runs["loss"].quantile([0.25, 0.75])
     ceiling = upper + 5 * (upper - lower) if upper > lower else np.inf
@@ -45,7 +50,7 @@ def experiment_charts(result: Mapping[str, Any]) -> Named:
     layers.append(marks("line", runs["run"], runs["loss"].cummin().clip(upper=ceiling), "lowest"))
     caption = "Runs far above the rest are drawn at the top." * bool(runs["loss"].max() > ceiling)
     yield "progress", Chart.of(("Progress", "Run", "Validation loss"), layers, caption=caption)
-    if (curve := result["curve"]) is not None:
+    if (curve := result.curve) is not None:
         labels = ("Loss against budget", "Seconds of fitting, over all cores", "Lowest loss")
         yield "curve", Chart.of(labels, [marks("line", curve["seconds"], curve["loss"])])
     if len(descent := runs[runs["stage"] == "descent"]):
@@ -55,8 +60,8 @@ def experiment_charts(result: Mapping[str, Any]) -> Named:
         yield from _surface(surface, with_path=descent.empty)
     confirming = runs["stage"] == "confirmation"
     if confirming.any():
-        journal = [run for run in result["journal"] if run.ok]
-        is_default = np.array([run.trial.settings == result["default"] for run in journal])
+        journal = [run for run in result.journal if run.ok]
+        is_default = np.array([run.trial.settings == result.default for run in journal])
         shown = confirming | is_default
         points = marks(
             "point", np.where(is_default, "default", "candidate")[shown], runs["loss"][shown]

@@ -1,11 +1,11 @@
 """Charts of the model, as actuaries judge one."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rsmtune.findings import SearchFindings
 from rsmtune.pricing.segments import MOST_LEVELS, total_interval
 from rsmtune.report.chart import Chart, marks
 from rsmtune.report.experiment import Named
@@ -18,13 +18,14 @@ def _lines(table: pd.DataFrame, x: str, series: Mapping[str, str]) -> list[pd.Da
     return [marks("line", table[x], table[column], name) for column, name in series.items()]
 
 
-def model_charts(result: Mapping[str, Any]) -> Named:
+def model_charts(result: SearchFindings) -> Named:
     """The charts of the whole model, on the test rows, with their names."""
-    review = result["review"]
+    review, model = result.review, result.model
+    assert model is not None
     lift, lorenz = review["lift"], review["lorenz"]
     shown = {name: NAMES.get(name, name) for name in ("model", "glm", "baseline") if name in lift}
     rates = (lift["actual"], lift["model"], lift["std_error"] ** 2)
-    low, high = total_interval(result["model"].family, *(each.to_numpy() for each in rates))
+    low, high = total_interval(model.family, *(each.to_numpy() for each in rates))
     span = {"low": low, "high": high}
     layers = [
         *_lines(lift, "band", shown),
@@ -86,9 +87,10 @@ def largest_departures(review: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return table.sort_values("change", key=abs, ascending=False, kind="stable").head(12)
 
 
-def column_charts(result: Mapping[str, Any]) -> Named:
+def column_charts(result: SearchFindings) -> Named:
     """Charts of each audit column and of the most important features, named ``kind:column``."""
-    review, tariff = result["review"], result["tariff"].table
+    assert result.tariff is not None
+    review, tariff = result.review, result.tariff.table
     ratios, dependence = review["actual_expected"], review["partial_dependence"]
     adds = "addition" in tariff
     measure, neutral = ("Addition", 0.0) if adds else ("Relativity", 1.0)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from rsmtune.findings import FactorialFindings, Findings, SearchFindings
 from rsmtune.report import summaries
 from rsmtune.report.chart import Chart
 from rsmtune.report.experiment import experiment_charts, main_surface
@@ -16,10 +17,10 @@ from rsmtune.report.model import NAMES, column_charts, largest_departures, model
 _BY_COLUMN = ("actual_expected", "partial_dependence", "relativities")
 
 
-def all_charts(result: Mapping[str, Any]) -> dict[str, Chart]:
-    """Every chart of a result, given as its fields."""
+def all_charts(result: Findings) -> dict[str, Chart]:
+    """Every chart of a result."""
     charts = dict(experiment_charts(result))
-    if result.get("review"):
+    if isinstance(result, SearchFindings) and result.review:
         charts |= dict(model_charts(result)) | dict(column_charts(result))
     return charts
 
@@ -36,18 +37,24 @@ def _template(name: str) -> Any:
     return pages.get_template(name)
 
 
-def _opening(result: Mapping[str, Any]) -> dict[str, Any]:
+def _opening(result: Findings) -> dict[str, Any]:
     """The verdict, the chosen settings and the test rows."""
-    best = result["best"]
+    best = result.best
     settings = pd.DataFrame(
         {"factor": list(best), "chosen": pd.Series(list(best.values()), dtype=object)}
     )
-    if "scores" in result:
-        test = pd.DataFrame(result["test"].items(), columns=["statistic", "on the test rows"])
-        heading = [f"Factorial cross-validation of {result['metric']}."]
-        return {"headlines": heading, "settings": settings, "test": test, "lines": []}
-    region = result["region"].set_index("factor")
-    settings["default"] = pd.Series([result["default"].get(name) for name in best], dtype=object)
+    if isinstance(result, FactorialFindings):
+        test = pd.DataFrame(result.test.items(), columns=["statistic", "on the test rows"])
+        heading = [f"Factorial cross-validation of {result.metric}."]
+        return {
+            "headlines": heading,
+            "settings": settings,
+            "test": test,
+            "lines": summaries.factorial_lines(result),
+        }
+    assert isinstance(result, SearchFindings)
+    region = result.region.set_index("factor")
+    settings["default"] = pd.Series([result.default.get(name) for name in best], dtype=object)
     settings["as good"] = [
         ""
         if name not in region.index
@@ -55,10 +62,10 @@ def _opening(result: Mapping[str, Any]) -> dict[str, Any]:
         or " to ".join(map(summaries.number, region.loc[name, ["low", "high"]]))
         for name in best
     ]
-    gains = {name: summaries.interval(*gain) for name, *gain in result["comparisons"].to_numpy()}
-    rows = [(NAMES.get(name, name), loss, gains.get(name)) for name, loss in result["test"].items()]
+    gains = {name: summaries.interval(*gain) for name, *gain in result.comparisons.to_numpy()}
+    rows = [(NAMES.get(name, name), loss, gains.get(name)) for name, loss in result.test.items()]
     lines = summaries.pricing_lines(result) if rows else []
-    if result["ensemble"] is not None:
+    if result.ensemble is not None:
         lines.insert(0, summaries.members_line(result))
     if "confirmation" in gains:
         lines.append(f"Gain over the default on fresh seeds: {gains['confirmation']}.")
@@ -77,15 +84,15 @@ def is_report(path: Path) -> bool:
         return b"<title>Tuning report" in file.read(1000)
 
 
-def notebook_summary(result: Mapping[str, Any], charts: Mapping[str, Chart]) -> str:
+def notebook_summary(result: Findings, charts: Mapping[str, Chart]) -> str:
     """The page's opening and two charts, for Jupyter."""
     shown = [charts[name]._repr_svg_() for name in ("effects", "lift") if name in charts]
-    opening = _template("opening.html").render(_opening(result), notes=result["notes"])
+    opening = _template("opening.html").render(_opening(result), notes=result.notes)
     return "".join([opening, *shown])
 
 
 def render_page(
-    result: Mapping[str, Any], charts: Mapping[str, Chart], study_file: str, deadline: float
+    result: Findings, charts: Mapping[str, Chart], study_file: str, deadline: float
 ) -> str:
     """The whole page. Charts that are not drawn by `deadline` are counted and left out."""
     drawn = {
@@ -100,9 +107,10 @@ def render_page(
         sections[
             "experiment" if name in experiment else "columns" if by_column else "model"
         ].append(figure)
-    review, surface, study = result.get("review"), main_surface(result), result["study"]
+    search = result if isinstance(result, SearchFindings) else None
+    review, surface, study = search and search.review, main_surface(result), result.study
     facts = {"data (SHA-256)": study.get("data"), "splits (SHA-256)": study.get("splits")}
-    facts |= {"seed": study["seed"], **result["versions"]}
+    facts |= {"seed": study["seed"], **result.versions}
     if surface:
         shape = surface.canonical()
         axes = {"eigenvalue": shape.eigenvalues, **dict(shape.eigenvectors.iterrows())}
@@ -110,13 +118,17 @@ def render_page(
     return _template("page.html").render(
         _opening(result),
         result=result,
-        notes=result["notes"],
+        leaderboard=search and search.leaderboard,
+        decision=result.decision if isinstance(result, FactorialFindings) else None,
+        notes=result.notes,
         target=study.get("roles", {}).get("target"),
         figures=sections,
         undrawn=len(charts) - len(drawn),
         surface=surface
         and {"shape": shape, "axes": pd.DataFrame(axes), "point": point, "fit": surface},
-        metrics=review and review["metrics"].replace({"of": NAMES}).dropna(axis=1, how="all"),
+        metrics=review["metrics"].replace({"of": NAMES}).dropna(axis=1, how="all")
+        if review
+        else None,
         departures=largest_departures(review) if review and "dislocation" in review else None,
         facts=pd.DataFrame([(k, v) for k, v in facts.items() if v is not None], columns=["", " "]),
         study_file=study_file,

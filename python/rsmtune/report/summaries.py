@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from rsmtune.findings import FactorialFindings, Findings, SearchFindings
+
 _VERDICTS = {
     "improved": "the recommended setting beats the default",
     "no_gain": "tuning brought no gain worth having",
@@ -35,10 +37,11 @@ def _effect_lines(effects: pd.DataFrame) -> list[str]:
     return [f"  {term:<{width}}  {interval(*values)}" for term, *values in rows]
 
 
-def headlines(result: Mapping[str, Any]) -> list[str]:
+def headlines(result: SearchFindings) -> list[str]:
     """The verdict in plain words, with the comparison that matters most where there is a tariff."""
-    verdict, gains = result["verdict"], result["comparisons"].set_index("against")
-    lines = [f"Verdict: {verdict} ({_VERDICTS[verdict]})."]
+    verdict, gains = result.verdict, result.comparisons.set_index("against")
+    meaning = _VERDICTS[verdict] if result.default else "nothing was varied"
+    lines = [f"Verdict: {verdict} ({meaning})."]
     if "baseline" in gains.index:
         _, low, high = gains.loc["baseline"]
         if low > 0:
@@ -50,21 +53,19 @@ def headlines(result: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def members_line(result: Mapping[str, Any]) -> str:
+def members_line(result: SearchFindings) -> str:
     """What the final model of `auto` is made of."""
-    members = (f"{row.weight:.2f} {row.model}" for row in result["ensemble"].itertuples())
+    assert result.ensemble is not None
+    members = (f"{row.weight:.2f} {row.model}" for row in result.ensemble.itertuples())
     return f"Final model: {' + '.join(members)}."
 
 
-def pricing_lines(result: Mapping[str, Any]) -> list[str]:
+def pricing_lines(result: SearchFindings) -> list[str]:
     """Totals, audits, and what the constraints and the rating tables cost."""
-    review, gains = result["review"], result["comparisons"].set_index("against")
-    ratios = (number(result[f"{rows}actual_over_expected"]) for rows in ("", "test_"))
+    review, gains = result.review, result.comparisons.set_index("against")
+    ratios = map(number, (result.actual_over_expected, result.test_actual_over_expected))
     lines = ["Actual over expected: {} on the fitted rows, {} on the test rows.".format(*ratios)]
-    audited = review["actual_expected"].query("role == 'audit'")
-    for name, bands in audited.groupby("column", sort=False):
-        shown = (f"{row.band} {row.ratio:.3f}" for row in bands.itertuples())
-        lines.append(f"  By {name}: {', '.join(shown)}")
+    lines += _audit_lines(review["actual_expected"].query("role == 'audit'"))
     if "unconstrained" in gains.index:
         gain, low, high = gains.loc["unconstrained"]
         lines.append(
@@ -79,37 +80,60 @@ def pricing_lines(result: Mapping[str, Any]) -> list[str]:
     ]
     shares = f", which keeps {' and '.join(kept)}" if kept else ""
     lines.append(f"As rating tables it scores {number(losses['rating_tables'], 6)}{shares}.")
-    if (loading := result["model"].loading) != 1:
-        lines.append(f"Prices carry a loading of {loading:.4f} for the cost that was not fitted.")
-    if held := result["model"].held:
-        lines.append(f"Prices hold {_setting(held)}.")
-    if result["refitted"]:
+    return lines + model_lines(result)
+
+
+def _audit_lines(audited: pd.DataFrame) -> list[str]:
+    return [
+        f"  By {name}: {', '.join(f'{row.band} {row.ratio:.3f}' for row in bands.itertuples())}"
+        for name, bands in audited.groupby("column", sort=False)
+    ]
+
+
+def model_lines(result: Findings) -> list[str]:
+    """What the prices carry and hold, read from the model that is handed over."""
+    lines, model = [], result.model
+    if model and model.loading != 1:
+        lines.append(
+            f"Prices carry a loading of {model.loading:.4f} for the cost that was not fitted."
+        )
+    if model and model.held:
+        lines.append(f"Prices hold {_setting(model.held)}.")
+    if result.refitted:
         lines.append(
             "The stored model was then refitted to all rows; test figures are from before."
         )
     return lines
 
 
-def describe_result(result: Mapping[str, Any]) -> str:
-    """A `Result`, given as its fields."""
-    runs, effects, test = result["runs"], result["effects"], result["test"]
-    gains = {name: interval(*values) for name, *values in result["comparisons"].to_numpy()}
+def factorial_lines(result: FactorialFindings) -> list[str]:
+    """The audits, and what the prices carry and hold."""
+    audits = [] if result.audit is None else ["Actual over expected:", *_audit_lines(result.audit)]
+    return audits + model_lines(result)
+
+
+def describe_result(result: SearchFindings) -> str:
+    """The summary of `tune`, `auto` or `minimize`."""
+    runs, effects, test = result.runs, result.effects, result.test
+    gains = {name: interval(*values) for name, *values in result.comparisons.to_numpy()}
     failed = int((runs["status"] != "ok").sum())
-    is_default = result["best"] == result["default"]
-    lines = [*headlines(result), f"Best{' (the default)' * is_default}: {_setting(result['best'])}"]
-    if result["cheapest"] != result["best"]:
-        lines.append(f"As good, and cheaper: {_setting(result['cheapest'])}")
+    is_default = result.best == result.default
+    lines = headlines(result)
+    if result.best:
+        lines.append(f"Best{' (the default)' * is_default}: {_setting(result.best)}")
+    if result.cheapest != result.best:
+        lines.append(f"As good, and cheaper: {_setting(result.cheapest)}")
     lines.append(f"{len(runs)} runs{f', {failed} failed' * bool(failed)}")
-    if result["leaderboard"] is None:
-        noise = "unknown" if result["noise"] is None else number(result["noise"], 2)
+    if "confirmation" in gains:
+        noise = "unknown" if result.noise is None else number(result.noise, 2)
         lines[-1] += f"; seed noise {noise}; gain on fresh seeds {gains['confirmation']}."
-    else:
-        lines[-1] += f". Leaderboard, by validation {result['study']['objective']}:"
-        lines += [f"  {r.model:<9} {r.score:.6g}" for r in result["leaderboard"].itertuples()]
+    elif result.leaderboard is not None:
+        lines[-1] += f". Leaderboard, by validation {result.study['objective']}:"
+        lines += [f"  {r.model:<9} {r.score:.6g}" for r in result.leaderboard.itertuples()]
         lines.append(members_line(result))
     if test:
         lines.append(
-            f"Test rows, {result['study']['family']['name']} deviance, "
+            f"Test rows, {result.study['family']['name']} deviance, "
             "and the model's gain with its 95% interval:"
         )
         for name, loss in test.items():
@@ -122,25 +146,27 @@ def describe_result(result: Mapping[str, Any]) -> str:
         if len(clear)
         else "No effect is clear of zero."
     )
-    return "\n".join([*lines, heading, *_effect_lines(clear), *result["notes"]])
+    if result.default:
+        lines += [heading, *_effect_lines(clear)]
+    return "\n".join([*lines, *result.notes])
 
 
-def describe_factorial(result: Mapping[str, Any]) -> str:
-    """A `FactorialResult`, given as its fields."""
-    decision, metric = result["decision"], result["metric"]
+def describe_factorial(result: FactorialFindings) -> str:
+    """The summary of `factorial_cv`."""
+    decision, metric = result.decision, result.metric
     last = decision[decision["round"] == decision["round"].max()]
     lines = [
-        f"Factorial cross-validation: {len(result['runs'])} settings "
-        f"on {result['scores']['fold'].nunique()} folds.",
+        f"Factorial cross-validation: {len(result.runs)} settings "
+        f"on {result.scores['fold'].nunique()} folds.",
         f"Effects on {metric}, high minus low, with joint 95% intervals:",
-        *_effect_lines(result["effects"]),
+        *_effect_lines(result.effects),
         "Decision:",
         *(
             f"  {name} ({number(low)} to {number(high)}): {move}"
             for name, low, high, move in last[["factor", "low", "high", "move"]].to_numpy()
         ),
-        f"Best: {_setting(result['best'])}",
+        f"Best: {_setting(result.best)}",
     ]
-    if result["test"]:
-        lines.append(f"Test {metric}: {number(result['test'][metric], 6)}")
-    return "\n".join([*lines, *result["notes"]])
+    if result.test:
+        lines.append(f"Test {metric}: {number(result.test[metric], 6)}")
+    return "\n".join([*lines, *factorial_lines(result), *result.notes])

@@ -13,7 +13,7 @@ _FULL_UP_TO = 7  # more factors get a fraction even without a budget
 
 
 @dataclass(frozen=True)
-class Layout:
+class Partition:
     """The sizes of one pass through the classical sequence."""
 
     corners: int  # of the screening design
@@ -49,7 +49,7 @@ def _size(factors: int, resolution: int | None) -> int:
 
 def fit_layout(
     space: Space, movable: int, budget: int | None, center: int | None, steps: int | None
-) -> Layout:
+) -> Partition:
     """The best layout within a budget; without one, the textbook's full designs.
 
     A tight budget first costs resolution, centre points and steps, and then factors in the
@@ -66,7 +66,7 @@ def fit_layout(
     cubes += [(movable, None)] * (movable <= _FULL_UP_TO)  # type: ignore[list-item]
     at_centre = all(f.nominal or f.default == f.decode(0) for f in space.values())
     layouts = [
-        Layout(n, n_center, n_steps, p, resolution, replicates, at_centre)
+        Partition(n, n_center, n_steps, p, resolution, replicates, at_centre)
         for n, n_center, n_steps, (p, resolution), replicates in product(
             corners,
             range(1, 5) if center is None else [center],

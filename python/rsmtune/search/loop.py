@@ -16,7 +16,7 @@ from rsmtune.errors import InputError, StudyError
 from rsmtune.search.classical import Classical
 from rsmtune.search.sequential import Sequential
 from rsmtune.search.strategy import CONFIRMATION, Strategy
-from rsmtune.search.trials import Outcome, Run, Trial
+from rsmtune.search.trials import Outcome, Run, Status, Trial
 
 STRATEGIES: dict[str, Any] = {"sequential": Sequential, "classical": Classical}
 MAX_BUDGET = 2000
@@ -115,6 +115,14 @@ class Search:
         trial = Trial(len(self.strategy.runs) + 1, self.space.admit(settings), "given")
         self.strategy.runs.append(Run(trial, checked(outcome)))
 
+    def stop(self) -> None:
+        """End the search before its batch is complete. With no good run, it has no candidate."""
+        confirming = [t.settings for t in self._asked.values() if t.stage == CONFIRMATION]
+        self.strategy.runs = self.runs
+        self._asked, self._told = {}, {}
+        if any(run.ok for run in self.runs):
+            self.candidate = confirming[0] if confirming else self.strategy.best_seen()
+
     def _advance(self) -> None:
         runs = self.strategy.runs = self.runs
         self._asked, self._told = {}, {}
@@ -141,6 +149,8 @@ class Search:
 
 def checked(outcome: Outcome) -> Outcome:
     """An outcome, as diverged if its loss is not finite."""
-    if outcome.status == "ok" and not np.isfinite(outcome.losses).all():
-        return replace(outcome, losses=(), status="diverged", message="The loss is not finite.")
+    if outcome.status is Status.OK and not np.isfinite(outcome.losses).all():
+        return replace(
+            outcome, losses=(), status=Status.DIVERGED, message="The loss is not finite."
+        )
     return outcome

@@ -1,10 +1,21 @@
 """What passes between a strategy and whatever runs its trials."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 import numpy as np
 
 from rsmtune.doe.factors import Settings
+
+
+class Status(StrEnum):
+    """How a run ended."""
+
+    OK = "ok"
+    DIVERGED = "diverged"
+    ERROR = "error"
+    CRASHED = "crashed"  # its worker died twice
+    TIMEOUT = "timeout"
 
 
 @dataclass(frozen=True)
@@ -25,24 +36,25 @@ class Outcome:
     ----------
     losses
         One a fold; none if the run failed.
-    status
-        ``"ok"``, ``"diverged"``, ``"error"``, ``"crashed"`` or ``"timeout"``.
     rows, length
         The rows trained on, and the epochs or trees kept, as means over the folds.
     checkpoints
         Pairs of a smaller number of epochs or trees and the mean loss there.
     cost
         Counted work, which unlike `seconds` is the same on every machine.
+    statistics
+        Further measures by name, each with a value a fold.
     """
 
     losses: tuple[float, ...] = ()
     seconds: float = 0.0
-    status: str = "ok"
+    status: Status = Status.OK
     message: str = ""
     rows: float | None = None
     length: float | None = None
     checkpoints: list[tuple[int, float]] = field(default_factory=list)
     cost: float | None = None
+    statistics: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Run:
     @property
     def ok(self) -> bool:
         """Whether the run gave a loss."""
-        return self.outcome.status == "ok"
+        return self.outcome.status is Status.OK
 
     @property
     def loss(self) -> float:

@@ -1,1 +1,1 @@
-"""Joins a strategy to a model or an objective: evaluation, the journal, workers, results."""
+"""The public studies, `tune`, `factorial_cv` and `minimize`, and their results."""

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rsmtune.doe.effects import COLUMNS
 from rsmtune.doe.factors import Settings, describe_factor
-from rsmtune.search.evidence import gather_evidence
+from rsmtune.doe.surface import Surface
+from rsmtune.evaluation.comparison import gain_table
+from rsmtune.search.evidence import Evidence, gather_evidence
 from rsmtune.search.loop import Search, one_thread
 from rsmtune.search.strategy import Strategy
 from rsmtune.search.trials import Run
 from rsmtune.search.verdict import confirmed, seed_noise
-from rsmtune.study.comparison import gain_table
 from rsmtune.study.result import Result
 
 
@@ -47,7 +49,7 @@ def run_table(runs: Sequence[Run], seed_of: Callable[[int], int]) -> pd.DataFram
             "loss": run.loss,
             "seconds": run.outcome.seconds,
             **({} if run.outcome.length is None else {"trained": run.outcome.length}),
-            "status": run.outcome.status,
+            "status": run.outcome.status.value,
             "message": run.outcome.message,
         }
         for run in runs
@@ -68,6 +70,8 @@ def conclude(
     # A gain far below rounding error in the loss itself is none.
     negligible = gain.estimate <= 1e-12 * abs(np.nanmin([run.loss for run in runs]))
     verdict = gain.verdict(tolerance)
+    with one_thread():
+        evidence = gather_evidence(strategy, best, tolerance)
     return Result(
         best=best,
         default=search.space.default,
@@ -79,21 +83,42 @@ def conclude(
         notes=[*dict.fromkeys(strategy.notes), *failure_notes(runs)],
         study=identity,
         journal=runs,
-        **evidence_fields(strategy, best, tolerance),
+        effects=evidence.effects,
+        region=evidence.region,
+        cheapest=evidence.cheapest,
+        surfaces=surfaces_of(strategy, evidence),
     )
 
 
-def evidence_fields(strategy: Strategy, best: Settings, tolerance: float) -> dict[str, Any]:
-    """The fields of a result that come from the fitted surface."""
-    with one_thread():
-        evidence = gather_evidence(strategy, best, tolerance)
-    leading = {"leading": evidence.leading} if evidence.leading else {}
-    return {
-        "effects": evidence.effects,
-        "region": evidence.region,
-        "cheapest": evidence.cheapest,
-        "surfaces": strategy.surfaces or leading,
-    }
+def without_search(
+    best: Settings,
+    default: Settings,
+    runs: list[Run],
+    identity: dict[str, Any],
+    tolerance: float,
+    seed_of: Callable[[int], int],
+) -> Result:
+    """A result that has no evidence on any factor, and awaits its verdict from the test rows."""
+    return Result(
+        best=best,
+        default=default,
+        verdict="inconclusive",
+        runs=run_table(runs, seed_of),
+        comparisons=gain_table({}),
+        noise=None,
+        tolerance=tolerance,
+        notes=failure_notes(runs),
+        study=identity,
+        journal=runs,
+        effects=pd.DataFrame(columns=COLUMNS),
+        region=pd.DataFrame(columns=["factor", "best", "low", "high", "levels"], dtype=object),
+        cheapest=best,
+    )
+
+
+def surfaces_of(strategy: Strategy, evidence: Evidence) -> dict[str, Surface]:
+    """The strategy's own surfaces by stage, or else one in the two leading factors."""
+    return strategy.surfaces or ({"leading": evidence.leading} if evidence.leading else {})
 
 
 def failure_notes(runs: Sequence[Run]) -> list[str]:

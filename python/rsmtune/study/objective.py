@@ -8,24 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rsmtune.compute.workers import Failure
 from rsmtune.doe.factors import Settings, Space
 from rsmtune.errors import InputError, StudyError
+from rsmtune.evaluation.folds import training_seed
+from rsmtune.evaluation.progress import Display, describe_plan
+from rsmtune.evaluation.run_loop import RunLoop
 from rsmtune.search.loop import Search, make_strategy
-from rsmtune.search.trials import Outcome, Trial
+from rsmtune.search.trials import Outcome, Status, Trial
+from rsmtune.store.folder import open_folder
+from rsmtune.store.journal import Journal
 from rsmtune.study.conclusion import conclude, run_table, search_identity
-from rsmtune.study.driver import Display, describe_plan, drive
-from rsmtune.study.folder import Journal, open_folder
-from rsmtune.study.folds import training_seed
 from rsmtune.study.result import Result
 from rsmtune.study.sheet import sync_sheet, trial_table
-from rsmtune.study.workers import Failure
 
 Loss = float | Sequence[float] | None
 
 
 def _outcome(loss: Loss, seconds: float) -> Outcome:
     if loss is None:
-        return Outcome(seconds=seconds, status="error", message="No loss was given.")
+        return Outcome(seconds=seconds, status=Status.ERROR, message="No loss was given.")
     losses = np.atleast_1d(loss)
     if losses.dtype.kind not in "iuf" or losses.ndim > 1 or not losses.size:
         raise InputError(f"A loss must be a number, or one number a fold, not {loss!r}.")
@@ -133,6 +135,27 @@ class Study:
         return conclude(self.search, self.identity, self._tolerance, self.training_seed)
 
 
+class _Calls(RunLoop):
+    """Measures trials by calling the user's function in this process."""
+
+    def __init__(
+        self, objective: Callable[[Settings], Loss], budget: int, journal: Journal, display: Display
+    ) -> None:
+        super().__init__(budget, journal, display)
+        self.objective = objective
+
+    def measure(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        for trial in trials:
+            began = time.perf_counter()
+            try:
+                loss = self.objective(dict(trial.settings))
+            except Exception as error:  # noqa: BLE001 - a failed run is a recorded outcome
+                failure, seconds = Failure.of(error), time.perf_counter() - began
+                yield trial, Outcome((), seconds, failure.status, failure.message)
+            else:
+                yield trial, _outcome(loss, time.perf_counter() - began)
+
+
 def minimize(
     objective: Callable[[Settings], Loss],
     space: Mapping[str, Any],
@@ -183,23 +206,11 @@ def minimize(
         space, budget=budget, seed=seed, strategy=strategy, options=options, tolerance=tolerance
     )
 
-    def evaluate(trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
-        for trial in trials:
-            began = time.perf_counter()
-            try:
-                loss = objective(dict(trial.settings))
-            except Exception as error:  # noqa: BLE001 - a failed run is a recorded outcome
-                failure = Failure.of(error)
-                yield (
-                    trial,
-                    Outcome((), time.perf_counter() - began, failure.status, failure.message),
-                )
-            else:
-                yield trial, _outcome(loss, time.perf_counter() - began)
-
     with open_folder(out, study.identity) as folder, Display(shown=progress) as display:
         display.say(describe_plan(study.search.strategy))
-        drive(study.search, evaluate, Journal(folder), display)
+        _Calls(objective, study.search.strategy.budget, Journal(folder), display).drive(
+            study.search
+        )
         result = study.result()
         if folder:
             result.write(folder)

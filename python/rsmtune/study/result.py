@@ -1,7 +1,7 @@
-"""What a study found."""
+"""A study's result: its findings, and what can be done with them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from pathlib import Path
@@ -9,54 +9,28 @@ from typing import Any
 
 import pandas as pd
 
+from rsmtune.data.claims import join_claims
 from rsmtune.data.columns import Floats, as_table
 from rsmtune.data.portfolio import Portfolio, assemble
-from rsmtune.data.roles import Roles
+from rsmtune.data.roles import resolve_roles
 from rsmtune.data.selection import Selection, select_audit
-from rsmtune.doe.factors import Settings
-from rsmtune.doe.surface import Surface
-from rsmtune.errors import InputError, reading
+from rsmtune.errors import InputError
+from rsmtune.findings import FactorialFindings, Findings, SearchFindings
 from rsmtune.io.writing import refuse_replacing, replacing
 from rsmtune.models.cann import export
 from rsmtune.models.fitted import Model
 from rsmtune.pricing import explain, monitoring
-from rsmtune.pricing.tariff import Tariff
 from rsmtune.report import summaries
 from rsmtune.report.chart import Chart
 from rsmtune.report.page import all_charts, is_report, notebook_summary, render_page
-from rsmtune.search.trials import Run
-from rsmtune.study import storage
-from rsmtune.study.folder import open_folder
-from rsmtune.study.layout import join_claims
+from rsmtune.spec import Roles
+from rsmtune.store.folder import open_folder
+from rsmtune.store.identity import study_file
+from rsmtune.store.results import read_result, write_result
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Findings:
-    """What every kind of study returns.
-
-    Attributes
-    ----------
-    best
-        The recommended setting.
-    runs
-        A row a run: its factors in natural units, `stage`, `seed`, `loss`, `seconds`, `status`.
-    effects
-        A row an effect: `term`, `estimate` (high minus low), `conf_low` and `conf_high`.
-    test
-        Losses on the test rows.
-    study
-        What identifies the study: its arguments, and fingerprints of its data and splits.
-    """
-
-    best: Settings
-    runs: pd.DataFrame
-    effects: pd.DataFrame
-    notes: list[str]
-    study: dict[str, Any]
-    test: dict[str, float | None] = field(default_factory=dict)
-    model: Model | None = None
-    journal: Sequence[Run] = ()
-    versions: dict[str, str] = field(default_factory=storage.library_versions)
+class Usable(Findings):
+    """What can be done with any study's findings."""
 
     def predict(self, table: pd.DataFrame, *, rate: bool = False, prepared: bool = False) -> Floats:
         """The expected target for each row's exposure or, with `rate`, for one unit of it.
@@ -106,10 +80,12 @@ class Findings:
         roles = Roles(given["target"], given["exposure"], given["weight"], audit=audit)
         notes: list[str] = []
         if claims is not None:
-            table, roles, found = join_claims(table, roles, claims, given["key"], model.family.name)
+            table, roles, found = join_claims(
+                table, roles, claims, given["key"], per_claim=model.family.exposure_is_claim_count
+            )
             notes = found.notes
         roles = replace(roles, categorical=[n for n in audit if n in given["categorical"]])
-        roles = roles.resolve(table)
+        roles = resolve_roles(roles, table)
         audit_columns, pooling = select_audit(table, roles, None)
         rows, counted = assemble(table, roles, Selection(table[[]], audit_columns, None, pooling))
         model.family.check_target(rows, table[roles.target])
@@ -138,7 +114,7 @@ class Findings:
     @cached_property
     def charts(self) -> dict[str, Chart]:
         """The report's figures by name. Each has its `data`, and shows itself in Jupyter."""
-        return all_charts(vars(self))
+        return all_charts(self)
 
     def plot(self, name: str = "effects") -> Any:
         """One of `charts` as a Matplotlib figure."""
@@ -155,12 +131,15 @@ class Findings:
         """
         path = Path(path).expanduser()
         refuse_replacing(path, "a report", is_report, overwrite=overwrite)
-        page = render_page(vars(self), self.charts, storage.study_file(self.study), deadline)
+        page = self._page(deadline)
         with replacing(path) as draft:
             draft.write_text(page, encoding="utf-8")
 
+    def _page(self, deadline: float) -> str:
+        return render_page(self, self.charts, study_file(self.study), deadline)
+
     def _repr_html_(self) -> str:
-        return notebook_summary(vars(self), self.charts)
+        return notebook_summary(self, self.charts)
 
     def save(self, folder: str | Path, *, report: bool = True) -> None:
         """Write the result to a folder that is new, or already this study's."""
@@ -170,17 +149,23 @@ class Findings:
 
     def write(self, path: Path, deadline: float | None = inf) -> None:
         """Fill a locked folder; without a `deadline` for the report, leave that out."""
-        with storage.writing(path, self):
-            if deadline is not None:
-                self.save_report(path / "report.html", deadline, overwrite=True)
+        write_result(path, self, None if deadline is None else self._page(deadline))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Result(Findings):
-    """The result of `tune`, `auto`, `minimize` or a `Study`; see also `Findings`.
+class Result(SearchFindings, Usable):
+    """The result of `tune`, `auto`, `minimize` or a `Study`.
 
     Attributes
     ----------
+    best
+        The recommended setting.
+    runs
+        A row a run: its factors in natural units, `stage`, `seed`, `loss`, `seconds`, `status`.
+    effects
+        A row an effect: `term`, `estimate` (high minus low), `conf_low` and `conf_high`.
+    test
+        Deviances on the test rows.
     verdict
         ``"improved"``, ``"no_gain"`` or ``"inconclusive"``, against the default setting.
     comparisons
@@ -202,37 +187,27 @@ class Result(Findings):
         The model as rating tables, with `table`, `predict` and `export`.
     refitted
         Whether the model and the tariff were fitted again to all rows, after the test.
+    fallback, cut_short_at
+        ``"default"`` or ``"glm"`` if that model was kept for want of another; and the time limit,
+        if it cut the study short.
     leaderboard, ensemble, curve
         From `auto`: each model's best run, the final members, and the loss against the budget.
+    study
+        What identifies the study: its arguments, and fingerprints of its data and splits.
     """
 
-    verdict: str
-    default: Settings
-    comparisons: pd.DataFrame
-    noise: float | None
-    tolerance: float
-    region: pd.DataFrame
-    cheapest: Settings
-    surfaces: dict[str, Surface] = field(default_factory=dict)
-    actual_over_expected: float | None = None
-    test_actual_over_expected: float | None = None
-    review: dict[str, pd.DataFrame] = field(default_factory=dict)
-    tariff: Tariff | None = None
-    refitted: bool = False
-    leaderboard: pd.DataFrame | None = None
-    ensemble: pd.DataFrame | None = None
-    curve: pd.DataFrame | None = None
-
     def __repr__(self) -> str:
-        return summaries.describe_result(vars(self))
+        return summaries.describe_result(self)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class FactorialResult(Findings):
-    """The result of `factorial_cv`; see also `Findings`. `effects` are the last design's.
+class FactorialResult(FactorialFindings, Usable):
+    """The result of `factorial_cv`.
 
     Attributes
     ----------
+    best, runs, effects, test, refitted, study
+        As in `Result`. The effects are the last design's, and `test` holds every statistic.
     metric
         The column of `scores` that was analysed.
     scores
@@ -242,15 +217,12 @@ class FactorialResult(Findings):
         Each effect in each fold of each round.
     decision
         For each round and factor: ``increase``, ``decrease``, ``stop`` or ``too noisy``.
+    audit
+        Actual over expected on the test rows, by each `audit` column.
     """
 
-    metric: str
-    scores: pd.DataFrame
-    fold_effects: pd.DataFrame
-    decision: pd.DataFrame
-
     def __repr__(self) -> str:
-        return summaries.describe_factorial(vars(self))
+        return summaries.describe_factorial(self)
 
 
 def load_result(folder: str | Path, *, trusted: Sequence[str] = ()) -> Result | FactorialResult:
@@ -261,17 +233,8 @@ def load_result(folder: str | Path, *, trusted: Sequence[str] = ()) -> Result | 
     folder
         As given to `tune` or `save`.
     trusted
-        For a scikit-learn model, the names of any types from outside scikit-learn that it may hold.
+        For a scikit-learn model, the full names of any further types or functions that it may
+        hold. An error lists those that are needed.
     """
-    path = Path(folder).expanduser()
-    parts = storage.read(path, [trusted] if isinstance(trusted, str) else trusted)
-    with reading(path / "summary.json"):
-        return (FactorialResult if "scores" in parts else Result)(**parts)
-
-
-def finished_result(folder: Path | None, *, refit: bool) -> Result | None:
-    """The stored result, unless there is none or it lacks a refit that is now wanted."""
-    if folder is None or not (folder / "summary.json").exists():
-        return None
-    result = load_result(folder)
-    return result if isinstance(result, Result) and (result.refitted or not refit) else None
+    names = [trusted] if isinstance(trusted, str) else trusted
+    return read_result(Path(folder).expanduser(), names, Result, FactorialResult)

@@ -14,7 +14,7 @@ from rsmtune.io.cells import Typing, typed_table
 from rsmtune.io.delimited import read_grid
 from rsmtune.io.writing import write_table
 from rsmtune.search.loop import Search
-from rsmtune.search.trials import Outcome
+from rsmtune.search.trials import Outcome, Status
 
 
 def trial_table(search: Search, seed_of: Callable[[int], int]) -> pd.DataFrame:
@@ -48,7 +48,7 @@ def sync_sheet(search: Search, path: Path, seed_of: Callable[[int], int]) -> int
                     raise InputError("its seed belongs to another study")
                 settings = {name: _cell(row[name], factor) for name, factor in search.space.items()}
                 loss = float(row["loss"])
-                failed = Outcome(status="error", message="Marked as failed in the sheet.")
+                failed = Outcome(status=Status.ERROR, message="Marked as failed in the sheet.")
                 search.tell(
                     trial.number, Outcome((loss,)) if np.isfinite(loss) else failed, settings
                 )

@@ -11,18 +11,20 @@ from hypothesis import strategies as st
 
 import rsmtune as rt
 from rsmtune.automl.balancing import BALANCERS, balance
+from rsmtune.automl.candidates import candidates, known_entries
 from rsmtune.automl.ensembles import stacking_weights
-from rsmtune.automl.pipeline import MODELS, PipelineLearner, candidates
-from rsmtune.automl.stages import STAGES, encode, impute, select
+from rsmtune.automl.pipeline import PipelineLearner
+from rsmtune.automl.preprocessing import PREPROCESSORS, encode, impute, select
 from rsmtune.data.portfolio import assemble
-from rsmtune.data.roles import Roles
-from rsmtune.models.catalogue import describe_task
 from rsmtune.models.composites import Blend
-from rsmtune.models.families import Family
+from rsmtune.models.families import find_family
 from rsmtune.models.fitted import Model
-from rsmtune.models.metrics import Book
+from rsmtune.models.metrics import Actuals
 from rsmtune.models.protocol import Training
+from rsmtune.models.setup import describe_task
 from rsmtune.pricing.distil import distil
+from rsmtune.spec import Roles
+from rsmtune.store.models import read_model, write_model
 
 SIGNS = {"wavy": 1, "age": -1}
 SHORT = {
@@ -62,14 +64,14 @@ def rows_of(family="poisson", monotone=False):
     roles = Roles(
         target, "years", count="n" if target == "cost" else None, ignore=["cost", "truth"]
     )
-    portfolio, chosen = assemble(table, roles)[0], Family.named(family, has_exposure=True)
+    portfolio, chosen = assemble(table, roles)[0], find_family(family, has_exposure=True)
     return portfolio, Training.prepare(portfolio, chosen, SIGNS if monotone else {})
 
 
 def fit(settings, family="poisson", monotone=False):
     portfolio, training = rows_of(family, monotone)
     models, _ = candidates(
-        list(MODELS), 5000, describe_task(portfolio, training.family, training.monotone)
+        list(known_entries()), 5000, describe_task(portfolio, training.family, training.monotone)
     )
     models = {name: replace(c, fixed=c.fixed | SHORT.get(name, {})) for name, c in models.items()}
     scorers = PipelineLearner(models).fit_many(training, settings, seed=0)
@@ -77,7 +79,7 @@ def fit(settings, family="poisson", monotone=False):
     return replace(Model.balanced(training, [blend]), exposure="years")
 
 
-ALTERNATIVES = [(name, level) for name, (_, levels) in STAGES.items() for level in levels]
+ALTERNATIVES = [(name, level) for name, (_, levels) in PREPROCESSORS.items() for level in levels]
 ALTERNATIVES += [("balancing", level) for level in BALANCERS]
 
 
@@ -89,8 +91,8 @@ def test_every_alternative_learns_stays_unbiased_and_is_stored(stage, level, tmp
     # The GAM has its own intercept, so the final shift has next to nothing to correct.
     assert abs(model.shift) < 0.05
     assert model.predict(book()).sum() == pytest.approx((book().n > 0).sum())
-    model.save(tmp_path)
-    np.testing.assert_array_equal(Model.load(tmp_path).predict(new), model.predict(new))
+    write_model(model, tmp_path)
+    np.testing.assert_array_equal(read_model(tmp_path).predict(new), model.predict(new))
 
 
 @pytest.mark.parametrize("method", BALANCERS)
@@ -111,7 +113,7 @@ def test_target_encoding_of_thousands_of_levels_does_not_leak():
     )
     portfolio = assemble(table, Roles("y", categorical=["zip"]))[0]
     step, encoded = encode(
-        training := Training.prepare(portfolio, Family.named("poisson", has_exposure=False)),
+        training := Training.prepare(portfolio, find_family("poisson", has_exposure=False)),
         "target",
         0,
     )
@@ -124,7 +126,7 @@ def test_imputers_use_related_columns_and_selection_drops_noise():
     gaps = np.isnan(training.x[:, 4]) & ~np.isnan(training.x[:, 2])
     errors = [
         np.abs(impute(training, m, 0)[1].x[gaps, 4] - training.x[gaps, 2]).mean()
-        for m in STAGES["imputation"][1]
+        for m in PREPROCESSORS["imputation"][1]
     ]
     assert errors[0] > errors[1] > errors[2]
     assert select(training, "univariate", 0)[1].schema.names == ["area", "wavy", "age", "twin"]
@@ -136,7 +138,7 @@ def test_stacking_finds_the_weights_that_made_the_data():
     y = rng.poisson(np.exp([0.7, 0.3, -0.2] @ scores)).astype(float)
     rows = assemble(pd.DataFrame({"x": 0.0, "y": y}), Roles("y"))[0]
     weights = stacking_weights(
-        [Book.of(Family.named("poisson", has_exposure=False), rows)], [scores]
+        [Actuals.of(find_family("poisson", has_exposure=False), rows)], [scores]
     )
     np.testing.assert_allclose(weights, [0.7, 0.3, 0], atol=0.03)
 
@@ -148,7 +150,7 @@ STAGED = {
     "balancing": "under",
 }
 PIPELINES = {
-    **{name: [{"model": name}] for name in MODELS},
+    **{name: [{"model": name}] for name in known_entries()},
     "staged": [{"model": "lightgbm"} | STAGED],
     "other stages": [
         {
@@ -173,7 +175,7 @@ PIPELINES = {
 def constrained(name):
     family = "tweedie" if name == "product" else "poisson"
     model, training = fit(PIPELINES[name], family, monotone=True), rows_of(family, True)[1]
-    return model, distil(model, training, model.score(training.x), np.ones(5000))
+    return model, distil(model, training, model.predict_link(training.x), np.ones(5000))
 
 
 NUMBERS = st.floats(-1.5, 1.5)
@@ -209,7 +211,7 @@ def test_frequency_times_severity_prices_the_cost():
 
 def test_a_model_that_cannot_take_the_task_is_left_out_by_name():
     portfolio = rows_of()[0]
-    task = describe_task(portfolio, Family.named("gamma", has_exposure=True), {})
+    task = describe_task(portfolio, find_family("gamma", has_exposure=True), {})
     models, notes = candidates(["catboost", "gam"], 100, task)
     assert (list(models), notes[0][:18]) == (["gam"], "Left out catboost.")
     with pytest.raises(rt.InputError, match="No model is left"):

@@ -9,21 +9,21 @@ from sklearn.base import clone
 
 import rsmtune as rt
 from rsmtune.data.portfolio import assemble
-from rsmtune.data.roles import Roles
 from rsmtune.errors import DivergedError
 from rsmtune.models.cann import population
 from rsmtune.models.cann import trainer as trainer_module
 from rsmtune.models.cann.learner import LEARNING_RATES, CANNLearner, PopulationLearner
 from rsmtune.models.cann.program import epoch_program
 from rsmtune.models.cann.trainer import Trainer
-from rsmtune.models.families import Family
+from rsmtune.models.families import find_family
 from rsmtune.models.protocol import Training
+from rsmtune.spec import Roles
 
 
 @pytest.fixture(scope="module")
 def training(policies):
     portfolio, _ = assemble(policies[:1503], Roles("ClaimNb", "Exposure"))
-    return Training.prepare(portfolio, Family.named("poisson", has_exposure=True))
+    return Training.prepare(portfolio, find_family("poisson", has_exposure=True))
 
 
 def make_trainer(training, **settings):
@@ -82,7 +82,7 @@ def test_the_gradient_through_bins_is_the_losss(training):
     gradient = flat - trainer.state.weights.numpy()
 
     def loss(weights):
-        score = replace(network, weights=trainer.net.unpack(weights, np)).score(training.x)
+        score = replace(network, weights=trainer.net.unpack(weights, np)).predict_link(training.x)
         return training.family.deviance(response, score + shift) / 2
 
     for direction in rng.normal(0, 1e-4, (3, len(flat))):
@@ -96,8 +96,8 @@ def test_every_tiling_trains_the_same_network(training, monkeypatch, tiling):
     looped = make_trainer(training).train([3])[0]
     monkeypatch.setattr(trainer_module, "_tiling", lambda batch: tiling)
     np.testing.assert_allclose(
-        make_trainer(training).train([3])[0].score(training.x),
-        looped.score(training.x),
+        make_trainer(training).train([3])[0].predict_link(training.x),
+        looped.predict_link(training.x),
         atol=1e-5,
     )
 
@@ -106,7 +106,7 @@ def test_each_epoch_takes_every_row_in_a_new_order(training, monkeypatch):
     trainer, orders = make_trainer(training, batch_size=100), []
     monkeypatch.setattr(trainer, "run", lambda order: orders.append(order.tolist()) or 0.0)
     trainer.train([3])
-    assert sorted(trainer.course.order) == list(range(1503))
+    assert sorted(trainer.plan.order) == list(range(1503))
     assert [sorted(order) for order in orders] == [list(range(16))] * 3
     assert orders[0] != orders[1] != orders[2]
 
@@ -163,7 +163,9 @@ def test_short_fits_of_other_widths_share_a_program_and_equal_exact_ones(trainin
     for trainer in (trainers[0], exact):
         trainer.run(np.arange(4))
     padded, plain = (each.train([0])[0] for each in (trainers[0], exact))
-    np.testing.assert_allclose(padded.score(training.x), plain.score(training.x), atol=1e-6)
+    np.testing.assert_allclose(
+        padded.predict_link(training.x), plain.predict_link(training.x), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("stops", [False, True])
@@ -185,10 +187,12 @@ def test_a_population_trains_each_network_as_it_would_alone(training, stops):
     *together, diverged = PopulationLearner().fit_many(training, [*trials, wild], seed=3)
     for ours, alone in zip(together, CANNLearner().fit_many(training, trials, seed=3), strict=True):
         assert ours.length == alone.length
-        np.testing.assert_allclose(ours.score(training.x), alone.score(training.x), atol=2e-4)
-    assert np.ptp(together[0].score(training.x)) > 0.005
+        np.testing.assert_allclose(
+            ours.predict_link(training.x), alone.predict_link(training.x), atol=2e-4
+        )
+    assert np.ptp(together[0].predict_link(training.x)) > 0.005
     with pytest.raises(DivergedError):
-        diverged.score(training.x)
+        diverged.predict_link(training.x)
 
 
 def test_a_population_shrinks_to_fit_memory(monkeypatch):

@@ -10,12 +10,14 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 import rsmtune as rt
 from rsmtune.data.portfolio import assemble
-from rsmtune.data.roles import Roles
-from rsmtune.models.catalogue import check_settings, describe_task, find_learner, with_base
-from rsmtune.models.families import Family
+from rsmtune.models.families import find_family
 from rsmtune.models.fitted import Model
-from rsmtune.models.glm import fit_glm
+from rsmtune.models.linear.glm import fit_glm
 from rsmtune.models.protocol import Training
+from rsmtune.models.registry import find_learner
+from rsmtune.models.setup import check_settings, describe_task, with_base
+from rsmtune.spec import Roles
+from rsmtune.store.models import read_model, write_model
 
 SETTINGS = {
     "glm": {},
@@ -69,12 +71,12 @@ def fit_many(name, table, trials, family="poisson", seed=0, **roles):
     roles = Roles("y", **{"exposure": "years"} | roles)
     learner = find_learner(HistGradientBoostingRegressor() if name == "sklearn" else name)
     portfolio, _ = assemble(table, roles)
-    chosen = Family.named(family, has_exposure=bool(roles.exposure))
+    chosen = find_family(family, has_exposure=bool(roles.exposure))
     check_settings(
         learner, trials, describe_task(portfolio, chosen, roles.monotone), list(trials[0])
     )
     training = Training.prepare(portfolio, chosen, roles.monotone)
-    base = fit_glm(training) if learner.builds_on_base else None
+    base = fit_glm(training) if learner.base({}) else None
     training = with_base(training, portfolio, base) if base else training
     models = [Model.balanced(training, [s], base) for s in learner.fit_many(training, trials, seed)]
     return [replace(model, exposure=roles.exposure, offset=roles.offset) for model in models]
@@ -97,8 +99,8 @@ def test_truth_totals_exposure_and_storage(name, family, tmp_path):
     new, truth = book(family, 500, seed=1)
     once = model.predict(new)
     assert np.abs(once - truth).mean() < 0.11 * truth.mean()
-    model.save(tmp_path)
-    stored = Model.load(tmp_path)
+    write_model(model, tmp_path)
+    stored = read_model(tmp_path)
     np.testing.assert_array_equal(stored.predict(new[new.columns[::-1]]), once)
     twice = 1 - (1 - once) ** 2 if family == "binomial" else 2 * once
     np.testing.assert_allclose(stored.predict(new.assign(years=2 * new.years)), twice)
@@ -108,7 +110,7 @@ def test_truth_totals_exposure_and_storage(name, family, tmp_path):
 def test_occurrence_without_exposure_is_logistic(name):
     table, truth = book("binomial")
     model = fit(name, table, family="binomial", exposure=None)
-    assert model.family.link == "logit"
+    assert model.family.link.name == "logit"
     assert np.abs(model.predict(table) - truth).mean() < 0.05
 
 
@@ -160,7 +162,7 @@ def test_a_fit_repeats_and_writes_nothing(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("stops", [False, True])
 def test_shared_fits_equal_separate_ones(name, stops):
     table, _ = book()
-    length = find_learner(name).length
+    length = find_learner(name).length_setting
     lengths = (2, 4) if name == "cann" else (20, 240)
     trials = [SETTINGS[name] | {length: n, "early_stopping": stops} for n in lengths]
     for trial, shared in zip(trials, fit_many(name, table, trials), strict=True):
@@ -178,10 +180,10 @@ def test_early_stopping_finds_the_truth_in_each_family(name, family):
 @TREES
 def test_two_trees_already_give_the_total(name):
     table, _ = book()
-    model = fit(name, table, {find_learner(name).length: 2})
+    model = fit(name, table, {find_learner(name).length_setting: 2})
     assert model.members[0].length == 2
     assert model.predict(table).sum() == pytest.approx(table.y.sum())
-    assert np.abs(model.members[0].score(model.schema.encode(table)[0])).mean() < 0.2
+    assert np.abs(model.members[0].predict_link(model.schema.encode(table)[0])).mean() < 0.2
 
 
 @pytest.mark.parametrize(

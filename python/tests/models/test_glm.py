@@ -4,7 +4,7 @@ import pytest
 from scipy.optimize import approx_fprime
 
 import rsmtune as rt
-from rsmtune.models.families import FAMILIES, Family
+from rsmtune.models.families import FAMILIES, find_family
 from support import shared_cases
 
 
@@ -37,7 +37,7 @@ def test_offset_and_weight_give_the_same_poisson_fit():
 @pytest.mark.parametrize("has_exposure", [False, True])
 def test_a_familys_formulas_agree(name, has_exposure):
     family, y, eta = (
-        Family.named(name, has_exposure=has_exposure),
+        find_family(name, has_exposure=has_exposure),
         np.array([0.3]),
         np.array([-0.4]),
     )

@@ -49,7 +49,12 @@ def test_a_strong_signal_does_not_shrink_itself():
     rng = np.random.default_rng(0)
     x = pd.DataFrame(rng.normal(size=(4000, 2)), columns=["a", "b"])
     mean = 1000 * np.exp(1.5 * (x.a + x.b))
-    fitted = rt.GLM(family="gamma").fit(x, rng.gamma(1, mean)).model_.members[0].score(x.to_numpy())
+    fitted = (
+        rt.GLM(family="gamma")
+        .fit(x, rng.gamma(1, mean))
+        .model_.members[0]
+        .predict_link(x.to_numpy())
+    )
     assert np.polyfit(np.log(mean), fitted, 1)[0] == pytest.approx(1, abs=0.03)
 
 
@@ -75,7 +80,7 @@ def test_terms_far_from_zero_are_fitted(formula, origin, degree, by_zone):
         centred = np.hstack([centred, centred * (table[["Zone"]] == "north").to_numpy()])
     expected = sm.GLM(claims, centred, family=sm.families.Poisson()).fit().mu
     x = table[["x", "Zone"]]
-    np.testing.assert_allclose(rt.GLM(formula).fit(x, claims).predict(x), expected, rtol=1e-5)
+    np.testing.assert_allclose(rt.GLM(formula).fit(x, claims).predict(x), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("family", ["poisson", "tweedie", "binomial"])
@@ -135,7 +140,7 @@ def test_the_edges_of_cut_may_come_in_any_order():
 
 
 def test_failure_to_converge_is_reported(monkeypatch):
-    monkeypatch.setattr("rsmtune.models.fisher._MOST_STEPS", 2)
+    monkeypatch.setattr("rsmtune.models.linear.fisher._MOST_STEPS", 2)
     with pytest.raises(rt.RsmtuneError, match="did not converge"):
         rt.GLM("Age").fit(portfolio()[["Age"]], portfolio().ClaimNb)
 

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, SplineTransformer
 
 import rsmtune as rt
-from rsmtune.models.sklearn_files import is_trusted
+from rsmtune.models.scikit.files import is_trusted
 from support import invoke, one_run, portfolio
 
 TABLE = portfolio()

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import rsmtune as rt
 from rsmtune.data.portfolio import Portfolio
-from rsmtune.models.families import Family
-from rsmtune.models.metrics import METRICS, Book
+from rsmtune.models.families import find_family
+from rsmtune.models.metrics import METRICS, Actuals
 from rsmtune.pricing.explain import jagged_effects
 from support import CLAIMS, ROOT
 
@@ -233,12 +233,12 @@ def test_a_spike_is_pointed_out_but_a_slope_is_not():
 
 
 def test_ranking_measures_use_rates_and_ignore_a_split_policy():
-    rng, family = np.random.default_rng(0), Family.named("poisson", has_exposure=True)
+    rng, family = np.random.default_rng(0), find_family("poisson", has_exposure=True)
     score, years = rng.normal(-1, 1, 300).round(1), rng.uniform(0.1, 1, 300)
     y = rng.poisson(np.exp(score) * years).astype(float)
 
     def measure(name, y, years, score):
-        return METRICS[name](Book.of(family, Portfolio(pd.DataFrame(), y, y, years)), score)
+        return METRICS[name](Actuals.of(family, Portfolio(pd.DataFrame(), y, y, years)), score)
 
     assert measure("auc", y, years, score) == pytest.approx(roc_auc_score(y > 0, score))
     halves = np.r_[y, np.zeros(300)], np.tile(years / 2, 2), np.tile(score, 2)

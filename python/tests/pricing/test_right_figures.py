@@ -8,15 +8,15 @@ import pytest
 from scipy import stats
 
 from rsmtune.data.portfolio import Portfolio
-from rsmtune.models.families import Family
-from rsmtune.models.metrics import Book
+from rsmtune.models.families import find_family
+from rsmtune.models.metrics import Actuals
 from rsmtune.pricing.segments import Segments, actual_expected
 from support import one_run, portfolio
 
 
 def ratios(family, target, mean, segment):
     rows = Portfolio(pd.DataFrame(), target.astype(float), np.arange(len(target)))
-    book = Book.of(Family.named(family, has_exposure=False), rows)
+    book = Actuals.of(find_family(family, has_exposure=False), rows)
     cut = Segments("x", "feature", segment, list(map(str, range(segment.max() + 1))))
     return actual_expected(book, np.full(len(target), np.log(mean)), [cut])
 

@@ -4,7 +4,7 @@ import pytest
 from sklearn.datasets import make_friedman1
 
 import rsmtune as rt
-from rsmtune.models.catboost import CatBoostLearner
+from rsmtune.models.trees.catboost import CatBoostLearner
 from support import CLAIMS, python, shared_cases
 
 GRID = {"iterations": [10, 20], "depth": [3, 2], "l2_leaf_reg": [2, 2.01]}

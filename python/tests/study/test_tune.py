@@ -14,10 +14,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import rsmtune as rt
 from rsmtune.data.portfolio import Portfolio
-from rsmtune.models.families import Family
-from rsmtune.models.metrics import Book
+from rsmtune.evaluation.comparison import judge, paired_gain
+from rsmtune.models.families import find_family
+from rsmtune.models.metrics import Actuals
 from rsmtune.search.verdict import Gain
-from rsmtune.study.comparison import judge, paired_gain
 from support import CLAIMS
 
 QUICK = CLAIMS | {"model": "lightgbm", "budget": 10, "folds": 2, "workers": 1}
@@ -113,7 +113,7 @@ def test_a_cann_can_build_on_the_tariff(table):
 
 
 def test_the_glm_is_fitted_once_a_fold(policies, monkeypatch):
-    from rsmtune.study import folds
+    from rsmtune.evaluation import folds
 
     calls, fit_glm = [], folds.fit_glm
     monkeypatch.setattr(folds, "fit_glm", lambda *a: calls.append(1) or fit_glm(*a))
@@ -211,13 +211,13 @@ def test_bad_arguments_are_refused_before_anything_is_written(
 
 
 def test_repeating_a_groups_rows_does_not_narrow_its_interval():
-    rng, family = np.random.default_rng(0), Family.named("poisson", has_exposure=False)
+    rng, family = np.random.default_rng(0), find_family("poisson", has_exposure=False)
     y, score = rng.poisson(1, 200).astype(float), rng.normal(0, 0.1, 200)
 
     def gain(times):
         rows = np.repeat(np.arange(200), times)
         portfolio = Portfolio(pd.DataFrame(index=rows), y[rows], rows, group=rows)
-        return paired_gain(Book.of(family, portfolio), score[rows], 0 * score[rows])
+        return paired_gain(Actuals.of(family, portfolio), score[rows], 0 * score[rows])
 
     assert vars(gain(5)) == pytest.approx(vars(gain(1)))
 

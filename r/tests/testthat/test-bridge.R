@@ -34,7 +34,9 @@ test_that("R's arguments and their defaults keep in step with Python's", {
     parameters <- reticulate::import_builtins()$dict(inspect$signature(python[[name]])$parameters)
     parameters[c("fold_features", "installed", if (name == "load") "folder")] <- NULL
     own <- formals(twin)
-    expect_equal(sub("^[.]{3}$", "arguments", names(own)), names(parameters), info = name)
+    # Python takes a study's arguments by name alone. R takes them by position too, so new ones go last.
+    in_order <- if (name %in% c("tune", "auto", "factorial_cv")) sort else identity
+    expect_equal(in_order(sub("^[.]{3}$", "arguments", names(own))), in_order(names(parameters)), info = name)
     for (argument in names(own)[nzchar(as.character(own))]) {
       expect_equal(unlist(parameters[[argument]]$default), eval(own[[argument]]), info = argument)
     }

@@ -120,9 +120,9 @@ test_that("inputs that would mislead are refused", {
 })
 
 one_run <- function(table, target, ...) {
-  rt_tune(table, target, model = "glm", budget = 1, folds = 1, workers = 1, progress = FALSE, ...)
+  rsmtune::rt_tune(table, target, model = "glm", budget = 1, folds = 1, workers = 1, progress = FALSE, ...)
 }
-small_book <- function() simulate_portfolio(3000)[c("ClaimNb", "Exposure", "DrivAge", "BonusMalus")]
+small_book <- function() rsmtune::simulate_portfolio(3000)[c("ClaimNb", "Exposure", "DrivAge", "BonusMalus")]
 
 test_that("a recipe is held to the checks for leaks and identifiers", {
   policies <- transform(small_book(), Paid = ClaimNb * 900, Ref = seq_along(ClaimNb))

@@ -1,1 +1,1 @@
-"""The combined actuarial neural network: a network that corrects a GLM or a tariff."""
+"""The combined actuarial neural network: a network that corrects a GLM or the baseline."""

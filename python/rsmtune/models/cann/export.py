@@ -32,23 +32,23 @@ def to_keras(model: Model) -> Any:
     }
     outputs = [network.keras_output(inputs["numbers"], inputs["codes"]) for network in networks]
     eta, exposure = inputs["base"] + keras.layers.Average()(outputs), inputs["exposure"]
-    if model.family.link == "cloglog":
+    if model.family.link.name == "cloglog":
         expected = -keras.ops.expm1(-keras.ops.exp(eta) * exposure)
     else:
         inverse = {"log": "exponential", "logit": "sigmoid", "identity": "linear"}
-        expected = keras.layers.Activation(inverse[model.family.link])(eta) * exposure
+        expected = keras.layers.Activation(inverse[model.family.link.name])(eta) * exposure
     return keras.Model({name: x for name, x in inputs.items() if x.shape[1]}, expected)
 
 
 def keras_inputs(model: Model, table: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Scaled numbers, embedding codes, the GLM's or tariff's link-scale score, and exposure."""
+    """Scaled numbers, embedding codes, the GLM's or baseline's link value, and exposure."""
     networks = _networks(model)
     x, given = model.encode(table)
     if new := [model.schema.names[j] for j in model.schema.categorical if UNSEEN in x[:, j]]:
         raise InputError(f"A Keras model has no place for the new levels in {new[0]!r}.")
     numbers, codes = networks[0].inputs.apply(x)
     silent = replace(networks[0], weights=[np.zeros_like(w) for w in networks[0].weights])
-    base = replace(model, members=(silent,)).score(x) + given + np.log(model.loading)
+    base = replace(model, members=(silent,)).predict_link(x) + given + np.log(model.loading)
     exposure = model.exposures(table, rate=False)
     arrays: dict[str, np.ndarray] = {
         "numbers": numbers.T,

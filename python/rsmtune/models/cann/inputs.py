@@ -1,7 +1,7 @@
 """How encoded rows enter the network: scaled numbers, and codes that look up embeddings."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,6 +96,46 @@ class Inputs:
             if bins > 1 and len(edges := knots(values, bins - 1)[1:]) > 1:
                 binned.append(Embedded(j, size, edges.tolist(), column.median))
         return cls(scaled, levels + binned)
+
+    def to_stored(self) -> dict[str, Any]:
+        """The inputs as the stored formats hold them."""
+        scaled = [
+            {
+                "column": each.column,
+                "low": each.low,
+                "high": each.high,
+                "median": each.median,
+                "log": each.log,
+                "reach": each.reach,
+                "flags_missing": each.flags_missing,
+            }
+            for each in self.scaled
+        ]
+        embedded = [
+            {"column": each.column, "size": each.size, "edges": each.edges, "median": each.median}
+            for each in self.embedded
+        ]
+        return {"scaled": scaled, "embedded": embedded}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """The inverse of `to_stored`."""
+        scaled = [
+            Scaled(
+                s["column"],
+                s["low"],
+                s["high"],
+                s["median"],
+                s["log"],
+                s["reach"],
+                s["flags_missing"],
+            )
+            for s in stored["scaled"]
+        ]
+        embedded = [
+            Embedded(e["column"], e["size"], e["edges"], e["median"]) for e in stored["embedded"]
+        ]
+        return cls(scaled, embedded)
 
     @property
     def starts(self) -> NDArray[np.int64]:

@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
 
+from rsmtune.doe.factors import Factor, Integer, Real
 from rsmtune.errors import InputError
 from rsmtune.models.libraries import import_library
 from rsmtune.models.protocol import (
+    AutoEntry,
+    Base,
+    Component,
     Learner,
-    Scorer,
     Settings,
     Task,
     Training,
@@ -30,12 +33,19 @@ LEARNING_RATES = {
 _WIDTHS = ("n1", "n2", "n3")
 
 
+def _usual_batch_size(rows: int) -> int:
+    """About 150 steps an epoch, so that rates and patience mean the same on any table."""
+    return min(max(rows // 150, 64), 20_000)
+
+
 class CANNLearner(Learner):
-    """A network whose output is added to a GLM or a tariff on the link scale."""
+    """A network whose output is added to a GLM or the baseline on the link scale."""
 
     name = "cann"
-    length = "epochs"
-    builds_on_base = True
+    length_setting = "epochs"
+    study_wide = ("base", "seeds")
+    count_gpus = "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))"
+    prefers_gpu = True
     library = "rsmtune.models.cann.trainer"
     fits_a_worker = 40  # XLA never frees a compiled program
     defaults: ClassVar[Mapping[str, Any]] = {
@@ -59,6 +69,32 @@ class CANNLearner(Learner):
         "seeds": 1,
         "base": "glm",
     }
+
+    def default_factors(self, rows: int, params: Settings) -> dict[str, Factor]:
+        batch = _usual_batch_size(rows)
+        factors: dict[str, Factor] = {
+            "learning_rate": Real(5e-4, 0.03, log=True, default=0.003),
+            "batch_size": Integer(batch // 2, batch * 6, log=True, default=batch),
+            "weight_decay": Real(1e-3, 1.0, log=True, default=0.01),
+            "bins": Integer(1, 128, log=True, default=1),
+            "embedding": Integer(1, 4, default=2),
+        }
+        if "hidden" not in params:
+            factors["n1"] = Integer(8, 64, log=True, default=20)
+            factors["layers"] = Integer(1, 3, default=3)
+        return factors
+
+    def study_settings(self, rows: int) -> Settings:
+        return {"batch_size": _usual_batch_size(rows), "averaging": 2.0, "seeds": 8}
+
+    def auto_entries(self) -> list[AutoEntry]:
+        return [AutoEntry(self.name, defaults={"bins": 32}, seeds=4, slowness=2.0)]
+
+    def base(self, settings: Mapping[str, Any]) -> Base:
+        return "baseline" if settings.get("base") == "baseline" else "glm"
+
+    def on_gpu(self, params: Settings) -> tuple[Learner, Settings]:
+        return PopulationLearner(), params
 
     def complete(self, settings: Mapping[str, Any]) -> Settings:
         """As for any learner; and widths become `hidden`, so that equal networks look equal."""
@@ -92,6 +128,10 @@ class CANNLearner(Learner):
         require_option(completed, "activation", ("tanh", "relu"))
         require_option(completed, "early_stopping", (True, False))
         require_option(completed, "base", ("glm", "baseline"))
+        if completed["base"] == "baseline" and not task.has_baseline:
+            raise InputError("`base` is 'baseline', but no `baseline` column is named.")
+        if completed["base"] == "glm" and task.monotone and task.glm != "auto":
+            raise InputError("The cann model honours `monotone` only on the GLM 'auto'.")
         shape = [name for name in (*_WIDTHS, "n_rest", "layers") if name in settings]
         if shape and settings.get("hidden") is not None:
             raise InputError(f"`hidden` fixes every layer, so `{shape[0]}` would do nothing.")
@@ -114,7 +154,7 @@ class CANNLearner(Learner):
         weights = sum(m * n for m, n in pairwise([16, *settings["hidden"], 1]))
         return float(weights * (settings["epochs"] if length is None else length + 1))
 
-    def final_members(self, settings: Mapping[str, Any]) -> int:
+    def final_seeds(self, settings: Mapping[str, Any]) -> int:
         return int(self.complete(settings)["seeds"])
 
     def fit(
@@ -125,7 +165,7 @@ class CANNLearner(Learner):
         seed: int,
         *,
         final: bool,  # noqa: ARG002
-    ) -> list[Scorer]:
+    ) -> list[Component]:
         import_library("tensorflow")
         from rsmtune.models.cann.trainer import Trainer
 
@@ -135,7 +175,7 @@ class CANNLearner(Learner):
 class PopulationLearner(CANNLearner):
     """The CANN on a GPU: networks that see the same batches train as one population."""
 
-    def team(self, settings: Mapping[str, Any]) -> str:
+    def population_key(self, settings: Mapping[str, Any]) -> str:
         completed = self.complete(settings)
         return repr([completed[n] for n in ("batch_size", "bins", "activation", "early_stopping")])
 
@@ -146,19 +186,22 @@ class PopulationLearner(CANNLearner):
         seed: int,
         *,
         final: bool = False,  # noqa: ARG002
-    ) -> list[Scorer]:
+    ) -> list[Component]:
         import_library("tensorflow")
         from rsmtune.models.cann.population import train_population
 
         completed = [self.complete(trial) for trial in trials]
-        teams: dict[str, dict[str, list[int]]] = {}
-        for i, trial in enumerate(trials):
-            teams.setdefault(self.team(trial), {}).setdefault(self.shared_fit(trial), []).append(i)
-        scorers: dict[int, Scorer] = {}
-        for fits in (list(team.values()) for team in teams.values()):
-            members = [
+        # By population, and then by shared fit, the places of the trials.
+        populations: dict[str, dict[str, list[int]]] = {}
+        for place, trial in enumerate(trials):
+            population = populations.setdefault(self.population_key(trial), {})
+            population.setdefault(self.shared_fit(trial), []).append(place)
+        components: dict[int, Component] = {}
+        for population in populations.values():
+            fits = list(population.values())
+            requests = [
                 (completed[fit[0]], [int(completed[i]["epochs"]) for i in fit]) for fit in fits
             ]
-            for fit, networks in zip(fits, train_population(training, members, seed), strict=True):
-                scorers.update(zip(fit, networks, strict=True))
-        return [scorers[i] for i in range(len(trials))]
+            for fit, networks in zip(fits, train_population(training, requests, seed), strict=True):
+                components.update(zip(fit, networks, strict=True))
+        return [components[i] for i in range(len(trials))]

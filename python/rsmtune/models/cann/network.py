@@ -1,8 +1,8 @@
-"""A trained network. It scores in NumPy, so that prediction never waits for TensorFlow."""
+"""A trained network. It predicts in NumPy, so that prediction never waits for TensorFlow."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,14 +10,14 @@ import numpy as np
 
 from rsmtune.data.columns import Floats
 from rsmtune.errors import DivergedError
-from rsmtune.models.cann.inputs import Embedded, Inputs, Scaled, Singles
-from rsmtune.models.protocol import Scorer
+from rsmtune.models.cann.inputs import Inputs, Singles
+from rsmtune.models.protocol import Component
 
 _CHUNK = 4096
 
 
 @dataclass
-class Network(Scorer):
+class Network(Component):
     """Embeddings, hidden layers and one linear output: the correction on the link scale.
 
     `weights` holds the joint embedding table (dimensions by levels), then each layer's kernel
@@ -31,12 +31,12 @@ class Network(Scorer):
     activation: str
     length: int | None = None
 
-    def score(self, x: Floats) -> Floats:
+    def predict_link(self, x: Floats) -> Floats:
         if not all(np.isfinite(weight).all() for weight in self.weights):
             raise DivergedError(f"The network's weights are not finite after {self.length} epochs.")
-        # In double precision, a row's score does not depend on its place among the rows.
+        # In double precision, a row's link value does not depend on its place among the rows.
         table, *layers = (weight.astype(float) for weight in self.weights)
-        score = np.empty(len(x))
+        link_value = np.empty(len(x))
         for start in range(0, len(x), _CHUNK):
             numbers, codes = self.inputs.apply(x[start : start + _CHUNK])
             units = np.vstack([numbers, *table.take(codes, axis=1)])
@@ -44,8 +44,8 @@ class Network(Scorer):
                 units = kernel @ units
                 units += bias
                 units = np.tanh(units, out=units) if self.activation == "tanh" else units.clip(0)
-            score[start : start + _CHUNK] = (layers[-2] @ units + layers[-1])[0]
-        return score
+            link_value[start : start + _CHUNK] = (layers[-2] @ units + layers[-1])[0]
+        return link_value
 
     def keras_output(self, numbers: Any, codes: Any) -> Any:
         """This network as Keras layers applied to the transposed arrays of `Inputs.apply`."""
@@ -66,16 +66,13 @@ class Network(Scorer):
 
     def save(self, stem: Path) -> None:
         np.savez(stem.with_suffix(".npz"), *self.weights)
-        stored = {**asdict(self.inputs), "activation": self.activation, "length": self.length}
+        stored = {**self.inputs.to_stored(), "activation": self.activation, "length": self.length}
         stem.with_suffix(".json").write_text(json.dumps(stored))
 
     @classmethod
     def load(cls, stem: Path, trusted: Sequence[str]) -> Self:  # noqa: ARG003
         stored = json.loads(stem.with_suffix(".json").read_text())
-        inputs = Inputs(
-            [Scaled(**each) for each in stored["scaled"]],
-            [Embedded(**each) for each in stored["embedded"]],
-        )
+        inputs = Inputs.from_stored(stored)
         with np.load(stem.with_suffix(".npz"), allow_pickle=False) as arrays:
             weights = [arrays[f"arr_{i}"] for i in range(len(arrays))]
         return cls(inputs, weights, stored["activation"], stored["length"])

@@ -11,21 +11,30 @@ from functools import lru_cache
 import numpy as np
 import tensorflow as tf
 
-from rsmtune.models.cann.course import Course, Record
+from rsmtune.models.cann.architecture import Architecture
 from rsmtune.models.cann.network import Network
 from rsmtune.models.cann.optimizers import RULES, Slots, Tensor, initial_slots
-from rsmtune.models.cann.program import Architecture, Rows, Schedule, State, sum_over_tiles, window
+from rsmtune.models.cann.plan import Record, TrainingPlan
+from rsmtune.models.cann.program import (
+    Rows,
+    Schedule,
+    State,
+    padded,
+    sum_over_tiles,
+    upload,
+    window,
+)
 from rsmtune.models.protocol import Settings, Training
 
 #: A network's completed settings, and the numbers of epochs after which it is wanted.
-Member = tuple[Settings, Sequence[int]]
+Request = tuple[Settings, Sequence[int]]
 _ONE_HOT_LEVELS = 1024  # up to here a product is faster than scattering gradients
 
 
 def _losses(
     net: Architecture, flat: Tensor, depths: Tensor, rows: Rows, start: Tensor, stop: Tensor
 ) -> Tensor:
-    """Each member's summed loss over the tile at `start`; rows from `stop` on have no weight."""
+    """Each network's summed loss over the tile at `start`; rows from `stop` on have no weight."""
     count = flat.shape[0]
     numbers, codes, y, weight, offset = (window(array, start, net.tile) for array in rows[:5])
     table, *layers = (
@@ -34,7 +43,10 @@ def _losses(
     )
     parts = [tf.broadcast_to(numbers, [count, *numbers.shape])]
     if net.lookups:
-        table, codes = net.mix_bins(tf.reshape(table, [-1, net.levels])), tf.reshape(codes, [-1])
+        table, codes = (
+            net.mix_bins(tf.reshape(table, [-1, net.levels]), tf),
+            tf.reshape(codes, [-1]),
+        )
         if net.levels <= _ONE_HOT_LEVELS:
             vectors = table @ tf.one_hot(codes, net.levels, axis=0)
         else:
@@ -53,7 +65,7 @@ def _losses(
 def population_program(
     net: Architecture, optimizers: tuple[str, ...], *, stops: bool
 ) -> Callable[..., tuple[State, Tensor]]:
-    """As `epoch_program`, with a row for each member, and their depths as a last argument."""
+    """As `epoch_program`, with a row for each network, and their depths as a last argument."""
 
     def epoch(
         state: State, rows: Rows, order: Tensor, schedule: Schedule, depths: Tensor
@@ -92,38 +104,38 @@ def population_program(
 
 
 def train_population(
-    training: Training, members: Sequence[Member], seed: int
+    training: Training, requests: Sequence[Request], seed: int
 ) -> list[list[Network]]:
-    """Each member's networks, as its own fit would give them. Too many for memory are halved."""
+    """Each network's networks, as its own fit would give them. Too many for memory are halved."""
     try:
-        return _train(training, members, seed)
+        return _train(training, requests, seed)
     except tf.errors.ResourceExhaustedError:
-        if len(members) == 1:
+        if len(requests) == 1:
             raise
-    halves = members[: len(members) // 2], members[len(members) // 2 :]
+    halves = requests[: len(requests) // 2], requests[len(requests) // 2 :]
     return [each for half in halves for each in train_population(training, half, seed)]
 
 
-def _train(training: Training, members: Sequence[Member], seed: int) -> list[list[Network]]:
-    chosen = [settings for settings, _ in members]
-    course = Course(training, chosen[0], seed)
+def _train(training: Training, requests: Sequence[Request], seed: int) -> list[list[Network]]:
+    chosen = [settings for settings, _ in requests]
+    plan = TrainingPlan(training, chosen[0], seed)
     depths, optimizers = [len(s["hidden"]) for s in chosen], tuple(s["optimizer"] for s in chosen)
     net = replace(
-        course.architecture(chosen[0], course.batch_size),
+        plan.architecture(chosen[0], plan.batch_size),
         hidden=(max(max(s["hidden"]) for s in chosen),) * max(depths),
         dimensions=max(int(s["embedding"]) for s in chosen),
     )
-    rows, program = course.upload(net), population_program(net, optimizers, stops=course.stops)
-    flat = tf.constant(np.stack([course.initial_weights(s, net) for s in chosen]))
+    rows, program = upload(plan, net), population_program(net, optimizers, stops=plan.stops)
+    flat = tf.constant(np.stack([plan.initial_weights(s, net) for s in chosen]))
     second = tf.stack([initial_slots(name, flat.shape[1]).second for name in optimizers])
     state = State(flat, flat, Slots(tf.zeros_like(flat), second, tf.constant(1.0)), tf.zeros([]))
-    steering = np.array([course.steering(s) for s in chosen], dtype=np.float32).T[:, :, None]
-    records = [Record(n, int(s["patience"]) if course.stops else None) for s, n in members]
+    steering = np.array([plan.steering(s) for s in chosen], dtype=np.float32).T[:, :, None]
+    records = [Record(n, int(s["patience"]) if plan.stops else None) for s, n in requests]
     epoch = 0
     while not all(record.over for record in records):
-        order = course.rng.permutation(course.batches) if epoch else np.arange(0)
+        order = plan.rng.permutation(plan.batches) if epoch else np.arange(0)
         schedule = Schedule(tf.constant(len(order)), *map(tf.constant, steering))
-        state, losses = program(state, rows, course.padded(order), schedule, tf.constant(depths))
+        state, losses = program(state, rows, padded(order), schedule, tf.constant(depths))
         for record, weights, loss in zip(
             records, state.average.numpy(), losses.numpy(), strict=True
         ):
@@ -131,6 +143,6 @@ def _train(training: Training, members: Sequence[Member], seed: int) -> list[lis
         epoch += 1
 
     return [
-        [course.network(settings, net, *kept) for kept in record.kept()]
+        [plan.network(settings, net, *kept) for kept in record.kept()]
         for settings, record in zip(chosen, records, strict=True)
     ]

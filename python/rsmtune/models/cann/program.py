@@ -6,69 +6,18 @@ decay are values, not shapes, so fits of one architecture share a compiled progr
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise
-from math import prod
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
+from rsmtune.data.columns import Ints
+from rsmtune.models.cann.architecture import Architecture
 from rsmtune.models.cann.optimizers import RULES, Slots, Tensor
-from rsmtune.models.families import Family
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """Everything that is fixed in a compiled program."""
-
-    numbers: int
-    lookups: int
-    levels: int  # rows of the joint embedding table
-    binned: tuple[int, int]  # how many of its last blocks are binned numbers, and their size
-    dimensions: int
-    hidden: tuple[int, ...]
-    activation: str
-    optimizer: str
-    family: Family
-    tile: int
-    # Zero loops over a batch's tiles on one thread. Otherwise a batch is exactly this many
-    # tiles, which XLA runs side by side.
-    lanes: int
-
-    @property
-    def shapes(self) -> list[tuple[int, int]]:
-        """The shapes of the weights, in the order of `Network.weights`."""
-        widths = [self.numbers + self.lookups * self.dimensions, *self.hidden, 1]
-        layers = [shape for m, n in pairwise(widths) for shape in ((n, m), (n, 1))]
-        return [(self.dimensions, self.levels), *layers]
-
-    @property
-    def spans(self) -> list[slice]:
-        """Where each of the weights lies in the flat vector."""
-        ends = accumulate(map(prod, self.shapes), initial=0)
-        return [slice(*pair) for pair in pairwise(ends)]
-
-    def unpack(self, flat: Any, xp: Any = tf) -> list[Any]:
-        """Cut the flat vector into weights, and turn bins' steps into their embeddings."""
-        table, *layers = (
-            xp.reshape(flat[span], shape)
-            for span, shape in zip(self.spans, self.shapes, strict=True)
-        )
-        return [self.mix_bins(table, xp), *layers]
-
-    def mix_bins(self, table: Any, xp: Any = tf, *, backward: bool = False) -> Any:
-        """Make each bin's vector the sum of the steps up to it, so that neighbours stay alike."""
-        columns, size = self.binned
-        if not columns:
-            return table
-        steps = np.triu(np.ones((size, size), dtype=np.float32))
-        steps = (steps - np.float32(0.5)) * np.float32(2 / np.sqrt(size))
-        first = self.levels - columns * size
-        mixed = xp.reshape(table[:, first:], [-1, size]) @ (steps.T if backward else steps)
-        return xp.concat([table[:, :first], xp.reshape(mixed, [table.shape[0], -1])], axis=1)
+from rsmtune.models.cann.plan import TrainingPlan
 
 
 class Rows(NamedTuple):
@@ -86,6 +35,22 @@ class Rows(NamedTuple):
         """Where a batch starts and stops. Sizes differ by at most one, so none is tiny."""
         k, n, b = (tf.cast(value, tf.int64) for value in (k, self.fitting, batches))
         return tf.cast(k * n // b, tf.int32), tf.cast((k + 1) * n // b, tf.int32)
+
+
+def upload(plan: TrainingPlan, net: Architecture) -> Rows:
+    """Put a plan's rows on the device."""
+    # Rounding the length up lets folds of nearly equal size share a compiled program.
+    total = len(plan.order)
+    needed = total + net.tile * max(net.lanes, 1)
+    grain = max(1024, 1 << (needed.bit_length() - 4))
+    arrays = plan.rows(ceil(needed / grain) * grain)
+    return Rows._make(map(tf.constant, (*arrays, plan.fitting, total)))
+
+
+def padded(order: Ints) -> Tensor:
+    """An order of batches at a length that many fits share."""
+    size = max(4096, 1 << (len(order) - 1).bit_length())
+    return tf.constant(np.pad(order.astype(np.int32), (0, size - len(order))))
 
 
 class State(NamedTuple):
@@ -187,7 +152,7 @@ def _batch_gradient(
     net: Architecture, flat: Tensor, rows: Rows, start: Tensor, stop: Tensor
 ) -> Any:
     """The gradient of half the mean deviance over the rows from `start` to `stop`."""
-    weights = net.unpack(flat)
+    weights = net.unpack(flat, tf)
     # The barrier keeps XLA from folding the transposes into slower matrix products.
     transposed = list(xla.optimization_barrier(*map(tf.transpose, weights[1::2])))
 
@@ -200,7 +165,7 @@ def _batch_gradient(
     else:
         zeros = [tf.zeros_like(weight) for weight in weights]
         table, *layers = sum_over_tiles(part, zeros, start, stop, net.tile)
-    pieces = [tf.reshape(each, [-1]) for each in (net.mix_bins(table, backward=True), *layers)]
+    pieces = [tf.reshape(each, [-1]) for each in (net.mix_bins(table, tf, backward=True), *layers)]
     return tf.concat(pieces, 0) / tf.cast(stop - start, tf.float32)
 
 
@@ -221,7 +186,7 @@ def epoch_program(net: Architecture, *, stops: bool) -> Callable[..., tuple[Stat
         state = tf.while_loop(lambda i, _: i < schedule.batches, update, (0, state))[1]
         if not stops:
             return state, tf.constant(0.0)
-        weights = net.unpack(state.average)
+        weights = net.unpack(state.average, tf)
         (loss,) = sum_over_tiles(
             lambda at: [tf.cast(_Tile(net, weights, rows, at, rows.total).loss(), tf.float64)],
             [tf.constant(0.0, tf.float64)],

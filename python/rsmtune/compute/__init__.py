@@ -1,0 +1,1 @@
+"""Where fits run: worker processes, GPUs and Ray."""

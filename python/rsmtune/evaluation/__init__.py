@@ -1,0 +1,1 @@
+"""From a table to runs, a final model and its test."""

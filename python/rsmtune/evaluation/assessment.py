@@ -1,0 +1,154 @@
+"""Opening the test rows: comparisons, the review, and the tariff that the model gives."""
+
+import time
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.data.columns import Floats
+from rsmtune.evaluation.clock import Clock
+from rsmtune.evaluation.comparison import gain_table, judge, paired_gain
+from rsmtune.evaluation.final_fit import FinalFit, FinalModel
+from rsmtune.evaluation.finishing import Handover, Refit
+from rsmtune.evaluation.partition import Partition
+from rsmtune.findings import SearchFindings
+from rsmtune.models.composites import Blend
+from rsmtune.models.linear.dispersion import dispersion_for_errors
+from rsmtune.models.linear.glm import Linear
+from rsmtune.models.metrics import Actuals
+from rsmtune.pricing import explain
+from rsmtune.pricing.distil import distil
+from rsmtune.pricing.review import review
+from rsmtune.pricing.segments import segments
+from rsmtune.pricing.tabulate import tabulate
+from rsmtune.pricing.tariff import Tariff
+
+TOLERANCE = 0.0005  # of the loss: a difference that no pricing decision would turn on
+Found = TypeVar("Found", bound=SearchFindings)
+
+
+def _learning_actuals(partition: Partition) -> tuple[Actuals, Floats | None]:
+    """The rows of the final fit, and their baseline on the link scale."""
+    portfolio = partition.portfolio
+    rows = replace(portfolio, features=portfolio.features[[]], audit=None).take(partition.final[0])
+    baseline = None if rows.baseline is None else partition.family.to_link(rows.baseline)
+    return Actuals.of(partition.family, rows), baseline
+
+
+def _tariff(fit: FinalFit, final: FinalModel, learning: Actuals, baseline: Floats | None) -> Tariff:
+    """A model as rating tables, whose total is right on the same rows."""
+    model, training = final.model, fit.rows.training
+    given = baseline if model.baseline and baseline is not None else 0.0
+    component, family = model.members[0], model.family
+    if isinstance(component, Blend) and len(component.parts) == 1:
+        component = component.parts[0]
+    if isinstance(component, Linear):
+        eta, parameters = (
+            learning.response.offset + final.learning,
+            np.count_nonzero(component.beta),
+        )
+        dispersion = dispersion_for_errors(family, learning.response, eta, int(parameters))
+        # The fit's weights were scaled to a mean of one.
+        dispersion /= float(learning.response.weight.mean())
+        tables = tabulate(model, component, training.x, learning.volume, dispersion)
+    else:
+        tables = distil(model, training, final.learning - given, learning.volume)
+    return tables.shifted(
+        family.balance(learning.response, tables.predict_link(training.x) + given)
+    )
+
+
+def _effort(fit: FinalFit, final: FinalModel, clock: Clock) -> float:
+    """The share of the usual samples for explanations that the time left can afford."""
+    began, sample = time.monotonic(), fit.rows.training.x[:1000]
+    final.model.predict_link(sample)
+    seconds_a_row = max(time.monotonic() - began, 1e-6) / len(sample)
+    needed = seconds_a_row * (explain.DEPENDENCE_ROWS + explain.IMPORTANCE_ROWS)
+    return float(np.clip(0.3 * (clock.end - time.monotonic()) / needed, 0.001, 1))
+
+
+def _model_notes(final: FinalModel, dependence: pd.DataFrame, actuals: Actuals) -> list[str]:
+    """What the user should know of the model's own fit and shape."""
+    model = final.model
+    unit = float(np.abs(actuals.response.y).mean()) if model.family.link.is_additive else None
+    linear = [part for part in (*model.members, model.base) if isinstance(part, Linear)]
+    return [note for part in linear for note in part.notes] + explain.jagged_effects(
+        dependence, unit
+    )
+
+
+def usual_tolerance(fit: FinalFit, final: FinalModel) -> float:
+    """A gain in test deviance that is too small to matter."""
+    training = fit.rows.training
+    return TOLERANCE * training.family.deviance(training.response, final.learning)
+
+
+def assessed(
+    result: Found, fit: FinalFit, handover: Handover, clock: Clock, tolerance: float
+) -> Found:
+    """The result with its final model, judged on the test rows. `tolerance` is in deviance."""
+    partition, rows, final = fit.partition, fit.rows, handover.final
+    family, actuals, model = partition.family, rows.actuals, final.model
+    rows.refuse_diverged(final.test, "test")
+    test = partition.portfolio.take(partition.final[1])
+    learning, baseline = _learning_actuals(partition)
+    predicted = {"model": final.test} | {name: each.test for name, each in handover.rivals.items()}
+    predicted["null"] = np.full(len(test), family.balance(learning.response))
+    if baseline is not None and test.baseline is not None:
+        rebasing = family.balance(learning.response, baseline)
+        predicted["baseline"] = family.to_link(test.baseline) + rebasing
+    rivals = [name for name in predicted if name != "model"]
+    gains = {name: paired_gain(actuals, final.test, predicted[name]) for name in rivals}
+
+    tariff, effort = _tariff(fit, final, learning, baseline), _effort(fit, final, clock)
+    given = (
+        np.zeros(len(test))
+        if rows.baseline is None or not model.baseline
+        else family.to_link(rows.baseline)
+    )
+    predicted["rating_tables"] = tariff.predict_link(rows.x) + given
+    tables = review(actuals, predicted, segments(model.schema, rows.x, test.audit))
+    tables["importance"] = explain.importance(model, rows.x, actuals, given, effort)
+    tables["partial_dependence"] = explain.partial_dependence(model, rows.training.x, effort)
+    losses = {name: actuals.deviance(values) for name, values in predicted.items()}
+    shown = ["model", "default", "glm", "null"] + ["baseline"] * ("baseline" in losses)
+    return replace(
+        result,
+        model=model,
+        tariff=tariff,
+        verdict=judge(gains, tolerance),
+        test={name: losses.get(name) for name in shown},
+        comparisons=pd.concat([result.comparisons, gain_table(gains)], ignore_index=True),
+        actual_over_expected=learning.actual_over_expected(final.learning),
+        test_actual_over_expected=actuals.actual_over_expected(final.test),
+        review=tables,
+        notes=[
+            *partition.notes,
+            *(f"Test rows: {note}" for note in rows.notes),
+            *result.notes,
+            *handover.notes,
+            *_model_notes(final, tables["partial_dependence"], learning),
+        ],
+    )
+
+
+def refitted(result: Found, refit: Refit, clock: Clock) -> Found:
+    """The result with its model fitted to all rows. Its test figures stay as they were."""
+    fit, final = refit.fit, refit.final
+    actuals, baseline = _learning_actuals(fit.partition)
+    dependence = explain.partial_dependence(
+        final.model, fit.rows.training.x, _effort(fit, final, clock)
+    )
+    of_tested_model = ("The effect of ", "The GLM's likelihood")
+    notes = [note for note in result.notes if not note.startswith(of_tested_model)]
+    return replace(
+        result,
+        refitted=True,
+        model=final.model,
+        tariff=_tariff(fit, final, actuals, baseline),
+        actual_over_expected=actuals.actual_over_expected(final.learning),
+        review=result.review | {"partial_dependence": dependence},
+        notes=notes + _model_notes(final, dependence, actuals),
+    )

@@ -1,0 +1,39 @@
+"""Dividing a time limit among the search, the final fits and the review."""
+
+import time
+from math import inf
+
+from rsmtune.spec import RunningLimit
+
+
+class Clock:
+    """All moments are monotonic times. Without a limit, each lies at infinity."""
+
+    def __init__(self, began: float, limit: float | None, rows: int, final_rounds: int) -> None:
+        """`final_rounds` counts the final fit, any refit, and any fit without constraints."""
+        self.limit = inf if limit is None else float(limit)
+        self.end = (limit.began if isinstance(limit, RunningLimit) else began) + self.limit
+        self.final_rounds = final_rounds
+        review = min(0.35 * self.limit, 6 + 0.02 * self.limit + 1e-5 * rows)
+        self.fits_end = inf if limit is None else self.end - review
+
+    def default_end(self) -> float:
+        """When the default's first fit is given up. Under a short limit it outranks the search."""
+        soon = min(time.monotonic() + 60, after_share(0.9, self.fits_end))
+        return max(soon, after_share(0.4, self.fits_end))
+
+    def search_end(self, final_seconds: float) -> float:
+        """When the search must stop, if a round of final fits takes this long."""
+        return self.fits_end - min(3 + self.final_rounds * final_seconds, 0.35 * self.limit)
+
+    def next_round_end(self) -> float:
+        """When the round of final fits that now begins must end. Those left share the time."""
+        end = after_share(1 / max(self.final_rounds, 1), self.fits_end)
+        self.final_rounds -= 1
+        return end
+
+
+def after_share(share: float, end: float) -> float:
+    """The moment at which a share of the time until `end` has passed."""
+    now = time.monotonic()
+    return now + share * (end - now)

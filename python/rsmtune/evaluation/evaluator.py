@@ -1,0 +1,211 @@
+"""The one evaluator of `tune`, `auto` and `factorial_cv`: trials, cross-validated in workers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from math import ceil, inf
+
+import numpy as np
+
+from rsmtune.compute.workers import OUT_OF_TIME, Failure
+from rsmtune.data.columns import Floats
+from rsmtune.evaluation.clock import Clock, after_share
+from rsmtune.evaluation.fitter import Fitter
+from rsmtune.evaluation.folds import Fold, FoldFit, fit_on_fold
+from rsmtune.evaluation.objective import Objective
+from rsmtune.evaluation.progress import Display
+from rsmtune.evaluation.run_loop import RunLoop, Spent
+from rsmtune.models.metrics import Actuals
+from rsmtune.models.protocol import Settings
+from rsmtune.search.trials import Outcome, Run, Trial
+from rsmtune.store.journal import Journal
+
+#: From all runs, those that could still become part of the final model, the best first.
+Contenders = Callable[[list[Run]], list[Run]]
+
+
+def lowest_run(runs: list[Run]) -> list[Run]:
+    """The contenders of a study that hands over one setting."""
+    return sorted((run for run in runs if run.ok), key=lambda run: run.loss)[:1]
+
+
+class Evaluator(RunLoop):
+    """Measures trials on the folds, until a deadline, and keeps the contenders' predictions."""
+
+    def __init__(
+        self,
+        fitter: Fitter,
+        objective: Objective,
+        budget: int,
+        clock: Clock,
+        journal: Journal,
+        display: Display,
+    ) -> None:
+        self.fitter, self.objective, self.clock, self.end = fitter, objective, clock, clock.end
+        self.contenders: Contenders = lowest_run
+        #: A deadline of the caller's, before the clock's own.
+        self.until = inf
+        #: The factor that counts epochs or trees, if the loss at half of it is to be recorded.
+        self.checkpoint_factor: str | None = None
+        self._predictions: dict[int, list[Floats]] = {}
+        super().__init__(budget, journal, display)
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """The prepared folds."""
+        return self.fitter.prepare(self.fitter.partition.folds)
+
+    @property
+    def actuals(self) -> list[Actuals]:
+        """What was observed in each fold's held-out rows."""
+        return [fold.actuals for fold in self.folds]
+
+    def end_search(self) -> None:
+        """Free the memory of the folds and the predictions."""
+        self._predictions = {}
+        self.fitter.workers.forget(self.__dict__.pop("folds", None))
+
+    def search_end(self) -> float:
+        """When the search must stop, to leave time for the best contenders' final fits."""
+        fitter, contenders = self.fitter, self.contenders(self.runs)[:3]
+        partition = fitter.partition
+        # A final fit has more rows, and may be made twice: to find its length, and on all rows.
+        growth = 2.5 * len(partition.final[0]) / sum(len(rows) for rows, _ in partition.folds)
+        seconds = [growth * run.outcome.seconds for run in contenders]
+        seeds = [
+            fitter.learner.final_seeds(fitter.params | run.trial.settings) for run in contenders
+        ]
+        return self.clock.search_end(max([np.dot(seconds, seeds) / fitter.workers.count, *seconds]))
+
+    def after_run(self) -> None:
+        needed = {run.trial.number for run in self.contenders(self.runs)}
+        self._predictions = {n: each for n, each in self._predictions.items() if n in needed}
+        self.fitter.workers.deadline = min(self.until, self.search_end())
+
+    def measure(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        self.fitter.workers.deadline = min(self.until, self.search_end())
+        wanted, factor = (
+            [(trial.settings, trial.replicate) for trial in trials],
+            self.checkpoint_factor,
+        )
+        if factor:
+            # The first half of a fit is a shorter fit, which costs next to nothing to measure.
+            wanted += [(each | {factor: (each[factor] + 1) // 2}, r) for each, r in wanted]
+        outcomes: dict[int, Outcome] = {}
+        for place, fits in self._fit(wanted):
+            if fits is OUT_OF_TIME:
+                continue
+            outcomes[place] = self._outcome(wanted[place][0], fits)
+            own_place = place % len(trials)
+            trial, half_place = trials[own_place], own_place + len(trials)
+            if place == own_place and not isinstance(fits, Failure):
+                self._predictions[trial.number] = [fit.link_values for fit in fits]
+            if not factor:
+                yield trial, outcomes[place]
+            elif own_place in outcomes and half_place in outcomes:
+                half_length = wanted[half_place][0][factor]
+                yield (
+                    trial,
+                    _with_checkpoint(outcomes[own_place], half_length, outcomes[half_place]),
+                )
+
+    def predictions(self, runs: Sequence[Run]) -> list[list[Floats]]:
+        """Each run's out-of-fold link values. No file holds them, so resuming fits them again."""
+        lost = [run.trial for run in runs if run.trial.number not in self._predictions]
+        self.fitter.workers.deadline = after_share(0.3, self.clock.fits_end)
+        for place, fits in self._fit([(trial.settings, trial.replicate) for trial in lost]):
+            if isinstance(fits, Failure):
+                self.was_cut_short |= fits is OUT_OF_TIME
+            else:
+                self._predictions[lost[place].number] = [fit.link_values for fit in fits]
+        if not all(run.trial.number in self._predictions for run in runs):
+            raise Spent
+        return [self._predictions[run.trial.number] for run in runs]
+
+    def _outcome(self, settings: Settings, fits: list[FoldFit] | Failure) -> Outcome:
+        if isinstance(fits, Failure):
+            return Outcome(status=fits.status, message=fits.message, seconds=fits.seconds)
+        fitter, link_values = self.fitter, [fit.link_values for fit in fits]
+        lengths = [fit.length for fit in fits if fit.length is not None]
+        length = float(np.mean(lengths)) if lengths else None
+        statistics = {
+            name: list(map(measure, self.actuals, link_values))
+            for name, measure in self.objective.statistics.items()
+        }
+        return Outcome(
+            losses=self.objective.losses(self.actuals, link_values),
+            seconds=sum(fit.seconds for fit in fits),
+            rows=float(np.mean([len(rows) for rows, _ in fitter.partition.folds])),
+            length=length,
+            cost=fitter.learner.cost(fitter.learner.complete(fitter.params | settings), length),
+            statistics=statistics,
+        )
+
+    def _fit(
+        self, wanted: Sequence[tuple[Settings, int]]
+    ) -> Iterator[tuple[int, list[FoldFit] | Failure]]:
+        """Each (setting, replicate)'s place and its fit in every fold, once it has them all."""
+        if not wanted:
+            return
+        fitter, folds = self.fitter, self.folds
+        settings = [fitter.params | each for each, _ in wanted]
+        replicates = [replicate for _, replicate in wanted]
+        tasks = [
+            (places, fold)
+            for places in self._shared_jobs(settings, replicates)
+            for fold in range(len(folds))
+        ]
+        jobs = [
+            partial(
+                fit_on_fold,
+                learner=fitter.learner,
+                fold=fold,
+                settings=[settings[place] for place in places],
+                seed=fitter.fit_seed(fold, replicates[places[0]]),
+            )
+            for places, fold in tasks
+        ]
+        arrived: dict[int, dict[int, FoldFit | Failure]] = {}
+        for job, result in fitter.workers.run(folds, jobs):
+            places, fold = tasks[job]
+            for i, place in enumerate(places):
+                arrived.setdefault(place, {})[fold] = (
+                    result if isinstance(result, Failure) else result[i]
+                )
+                if len(arrived[place]) == len(folds):
+                    ordered = [each for _, each in sorted(arrived.pop(place).items())]
+                    failures = [each for each in ordered if isinstance(each, Failure)]
+                    yield (
+                        place,
+                        failures[0] if failures else [e for e in ordered if isinstance(e, FoldFit)],
+                    )
+
+    def _shared_jobs(self, settings: list[Settings], replicates: list[int]) -> list[list[int]]:
+        """The places of the settings that each job serves, the longest job first."""
+        learner = self.fitter.learner
+        fits: dict[tuple[str, int], list[int]] = {}
+        for place, (each, replicate) in enumerate(zip(settings, replicates, strict=True)):
+            fits.setdefault((learner.shared_fit(each), replicate), []).append(place)
+
+        def slowness(places: list[int]) -> float:
+            return max(learner.slowness(settings[place]) for place in places)
+
+        populations: dict[tuple[str | int, int], list[list[int]]] = {}
+        for places in sorted(fits.values(), key=slowness, reverse=True):
+            first = places[0]
+            key = learner.population_key(settings[first]) or first
+            populations.setdefault((key, replicates[first]), []).append(places)
+        # A population is divided only as far as workers would otherwise be idle.
+        parts = ceil(self.fitter.workers.count / (len(populations) * len(self.folds)))
+        return [
+            [place for places in population[part::parts] for place in places]
+            for population in populations.values()
+            for part in range(min(parts, len(population)))
+        ]
+
+
+def _with_checkpoint(whole: Outcome, length: int, half: Outcome) -> Outcome:
+    if not (whole.losses and half.losses):
+        return whole
+    checkpoint = (length, float(np.mean(half.losses)))
+    return replace(whole, checkpoints=[checkpoint], seconds=whole.seconds + half.seconds)

@@ -1,0 +1,83 @@
+"""What a study found, as plain values. The store writes these, and the report shows them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import metadata
+from platform import python_version
+from typing import Any, Literal
+
+import pandas as pd
+
+from rsmtune import __version__
+from rsmtune.doe.factors import Settings
+from rsmtune.doe.surface import Surface
+from rsmtune.models.fitted import Model
+from rsmtune.pricing.tariff import Tariff
+from rsmtune.search.trials import Run
+from rsmtune.search.verdict import Verdict
+
+#: The comparator that a study keeps where its search gives no model.
+Fallback = Literal["default", "glm"]
+_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "tensorflow", "catboost", "lightgbm")
+
+
+@cache
+def _versions() -> dict[str, str]:
+    """The versions of what can change a result."""
+    versions = {"rsmtune": __version__, "python": python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Findings:
+    """What every kind of study finds. `Result` and `FactorialResult` describe the fields."""
+
+    best: Settings
+    runs: pd.DataFrame
+    effects: pd.DataFrame
+    notes: list[str]
+    study: dict[str, Any]
+    test: dict[str, float | None] = field(default_factory=dict)
+    model: Model | None = None
+    refitted: bool = False
+    journal: Sequence[Run] = ()
+    versions: dict[str, str] = field(default_factory=lambda: dict(_versions()))
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class SearchFindings(Findings):
+    """What `tune`, `auto`, `minimize` and a `Study` find."""
+
+    verdict: Verdict
+    default: Settings
+    comparisons: pd.DataFrame
+    noise: float | None
+    tolerance: float
+    region: pd.DataFrame
+    cheapest: Settings
+    surfaces: dict[str, Surface] = field(default_factory=dict)
+    actual_over_expected: float | None = None
+    test_actual_over_expected: float | None = None
+    review: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tariff: Tariff | None = None
+    leaderboard: pd.DataFrame | None = None
+    ensemble: pd.DataFrame | None = None
+    curve: pd.DataFrame | None = None
+    fallback: Fallback | None = None
+    cut_short_at: float | None = None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class FactorialFindings(Findings):
+    """What `factorial_cv` finds."""
+
+    metric: str
+    scores: pd.DataFrame
+    fold_effects: pd.DataFrame
+    decision: pd.DataFrame
+    audit: pd.DataFrame | None = None

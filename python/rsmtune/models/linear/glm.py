@@ -1,0 +1,256 @@
+"""The generalised linear model."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from rsmtune.data.columns import Floats
+from rsmtune.data.schema import Schema
+from rsmtune.doe.factors import Factor, Integer, Real
+from rsmtune.errors import InputError
+from rsmtune.models.linear import design
+from rsmtune.models.linear.design import Basis, Term
+from rsmtune.models.linear.dispersion import robust_dispersion
+from rsmtune.models.linear.fisher import Design, maximise
+from rsmtune.models.linear.separation import fit_with_credibility
+from rsmtune.models.protocol import (
+    AutoEntry,
+    Component,
+    Learner,
+    Settings,
+    Task,
+    Training,
+    require_range,
+)
+
+#: What `auto` calls the automatic GLM, with its splines.
+AUTOMATIC_GLM = "gam"
+_CHUNK, _MOST_PENALTY_ROUNDS = 16_384, 10
+# The automatic recipe's prior precision of a level's effect: a standard deviation of 0.2.
+_AUTOMATIC_PENALTY = 25.0
+
+
+@dataclass
+class Linear(Component):
+    """Fitted terms and their coefficients."""
+
+    kind: ClassVar[str] = "glm"
+    schema: Schema
+    terms: list[Term]
+    beta: Floats
+    # Just after a fit, a matrix whose product with its own transpose is the inverse of the
+    # penalised information; and what the user should know of the fit. Neither is stored.
+    covariance_root: Floats | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def coefficients(self) -> pd.Series:
+        """The coefficients by name. A column that repeats earlier ones has zero."""
+        return pd.Series(self.beta, index=design.column_names(self.terms))
+
+    def predict_link(self, x: Floats) -> Floats:
+        link_value = np.full(len(x), self.beta[0])
+        for start in range(0, len(x), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            for term, span in zip(self.terms, design.spans(self.terms), strict=True):
+                link_value[rows] += design.term_effect(term, self.beta[span], x[rows], self.schema)
+        return link_value
+
+    def unseen_values(self, x: Floats) -> dict[str, int]:
+        bases = {b.names[0].rpartition("[")[0]: b for term in self.terms for b in term}
+        return {name: basis.count_unseen(x, self.schema) for name, basis in bases.items()}
+
+    def save(self, stem: Path) -> None:
+        stored = {
+            "schema": self.schema.to_stored(),
+            "terms": [[basis.to_stored() for basis in term] for term in self.terms],
+            "beta": self.beta.tolist(),
+        }
+        stem.with_suffix(".json").write_text(json.dumps(stored))
+
+    @classmethod
+    def load(cls, stem: Path, trusted: Sequence[str]) -> Self:  # noqa: ARG003
+        stored = json.loads(stem.with_suffix(".json").read_text())
+        terms = [[Basis.from_stored(basis) for basis in term] for term in stored["terms"]]
+        return cls(Schema.from_stored(stored["schema"]), terms, np.array(stored["beta"]))
+
+
+class GLMLearner(Learner):
+    """A GLM by formula, by named recipe, or by the automatic recipe (``formula="auto"``)."""
+
+    name = "glm"
+    formula_setting = "formula"
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "formula": "auto",
+        "penalty": None,
+        "smoothing": 5.0,
+        "knots": 8,
+    }
+
+    def default_factors(self, rows: int, params: Settings) -> dict[str, Factor]:  # noqa: ARG002
+        is_automatic = params.get("formula", "auto") == "auto"
+        return {
+            "penalty": Real(0.1, 3000, log=True, default=25 if is_automatic else 0.1),
+            "smoothing": Real(0.05, 500, log=True, default=5),
+            "knots": Integer(1, 40, log=True, default=8),
+        }
+
+    def auto_entries(self) -> list[AutoEntry]:
+        return [
+            AutoEntry(AUTOMATIC_GLM, slowness=0.5, is_quick=True),
+            AutoEntry(self.name, fixed={"knots": 1}, slowness=0.5, is_quick=True),
+        ]
+
+    def check(self, settings: Mapping[str, Any], task: Task) -> None:
+        super().check(settings, task)
+        completed = self.complete(settings)
+        if task.monotone and completed["formula"] != "auto":
+            raise InputError("The glm model honours `monotone` only with the formula 'auto'.")
+        require_range(completed, "knots", 1, 200, whole=True)
+        require_range(completed, "smoothing", 0)
+        if completed["penalty"] is not None:
+            require_range(completed, "penalty", 0)
+
+    def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:  # noqa: ARG002
+        formula = settings["formula"]
+        if name == "smoothing" and formula != "auto":
+            return "it belongs to the automatic recipe"
+        if name == "knots" and formula != "auto" and "spline(" not in formula:
+            return "the formula has no spline"
+        return None
+
+    def cost(self, settings: Settings, length: float | None) -> float:  # noqa: ARG002
+        return float(settings["knots"])
+
+    def fit(
+        self,
+        training: Training,
+        settings: Settings,
+        lengths: Sequence[int],
+        seed: int,  # noqa: ARG002
+        *,
+        final: bool,  # noqa: ARG002
+    ) -> list[Component]:
+        return [fit_glm(training, **settings)] * len(lengths)
+
+
+def fit_glm(
+    training: Training,
+    formula: str = "auto",
+    penalty: float | None = None,
+    smoothing: float = 5.0,
+    knots: int = 8,
+) -> Linear:
+    """Fit a GLM. Without a penalty, a formula gives the maximum-likelihood fit, as R's `glm`."""
+    x, schema, family, response = training.x, training.schema, training.family, training.response
+    automatic, terms = formula == "auto", _terms(training, formula, knots)
+    if penalty is None:
+        penalty = _AUTOMATIC_PENALTY if automatic else 0.0
+    precision = _prior_precision(training, terms, penalty, smoothing if automatic else None)
+    ordered = [
+        (span, sign)
+        for term, span in zip(terms, design.spans(terms), strict=True)
+        if automatic and term[0].kind == "spline" and (sign := training.signs[term[0].tree[1][1]])
+    ]
+    matrix = Design(
+        [design.design_matrix(terms, x[i : i + _CHUNK], schema) for i in range(0, len(x), _CHUNK)]
+    )
+    relaxable = design.spans(terms) if automatic else []
+    precision, start = _scaled_penalty(matrix, training, precision, ordered, relaxable)
+    fit = maximise(matrix, family, response, precision, start, ordered)
+    if penalty or automatic or not fit.runaway.any():
+        information = response.weight * family.information(fit.eta)
+        return Linear(schema, terms, fit.beta, fit.solver.root(information, precision))
+    claim_weight = robust_dispersion(
+        family, response, response.offset + family.balance(response), 1
+    )
+    beta, root = fit_with_credibility(matrix, family, response, fit.runaway, claim_weight)
+    beta[0] += family.balance(response, matrix.times(beta))
+    note = (
+        f"The GLM's likelihood has no maximum for {fit.runaway.sum():,} rows, as in a level "
+        "without claims. Each such level is priced as if it also had one claim at the book's rate."
+    )
+    return Linear(schema, terms, beta, root, [note])
+
+
+def _terms(training: Training, formula: str, knots: int) -> list[Term]:
+    if formula == "auto":
+        return design.automatic_terms(training.x, training.schema, int(knots))
+    return design.formula_terms(formula, training.x, training.schema, int(knots), training.volume)
+
+
+def check_formulas(glms: Sequence[Mapping[str, Any]], rows: Callable[[], Training]) -> None:
+    """Refuse settings whose formula is unreadable, too large, or not finite in some of the rows."""
+    completed = [{**GLMLearner.defaults, **each} for each in glms]
+    formulas = {(each["formula"], each["knots"]) for each in completed if each["formula"] != "auto"}
+    if formulas:
+        training = rows()
+        for formula, knots in sorted(formulas):
+            for basis in chain.from_iterable(_terms(training, formula, knots)):
+                basis.values(training.x, training.schema)
+
+
+def _prior_precision(
+    training: Training, terms: list[Term], penalty: float, smoothing: float | None
+) -> Floats:
+    """The penalty's matrix at a dispersion of one. Without `smoothing`, splines are as levels."""
+    blocks = [np.zeros((1, 1))]
+    for term in terms:
+        size = design.width(term)
+        if smoothing is not None and term[0].kind == "spline":
+            # A random walk from knot to knot; the slight ridge settles its level.
+            steps = np.diff(np.eye(size), axis=0)
+            blocks.append(smoothing * (size - 1) * steps.T @ steps + 1e-3 * np.eye(size))
+        else:
+            # Numbers are penalised per standard deviation, whatever their unit.
+            numbers = [b for b in term if b.kind == "linear" and penalty]
+            variances = [basis.values(training.x, training.schema).var() for basis in numbers]
+            blocks.append(penalty * np.prod(variances) * np.eye(size))
+    return linalg.block_diag(*blocks)
+
+
+def _scaled_penalty(
+    matrix: Design,
+    training: Training,
+    precision: Floats,
+    ordered: Sequence[tuple[slice, int]],
+    relaxable: Sequence[slice],
+) -> tuple[Floats, Floats]:
+    """The penalty's matrix as the data scale it, and rough coefficients under it.
+
+    Under a log link it is multiplied by the dispersion about the fit, which frees it of the
+    currency. About the null model the dispersion would hold the signal too. Each `relaxable`
+    term's penalty is also eased where its effects are plainly larger than the prior allows.
+    """
+    family, response = training.family, training.response
+    beta = np.zeros(len(precision))
+    beta[0] = family.balance(response)
+    if not precision.any():
+        return precision, beta
+    null_dispersion = robust_dispersion(family, response, response.offset + beta[0], 1) or 1.0
+    scales = np.full(len(beta), null_dispersion if family.link.is_multiplicative else 1.0)
+    for _ in range(_MOST_PENALTY_ROUNDS):
+        scaled = precision * scales
+        rough = maximise(matrix, family, response, scaled, beta, ordered, 1e-3)
+        beta, before = rough.beta, scales
+        # Each coefficient's share of a degree of freedom.
+        freedom = 1 - np.sum((scaled @ rough.root) * rough.root, axis=1)
+        dispersion = robust_dispersion(family, response, rough.eta, freedom.sum())
+        dispersion = max(dispersion, 1e-4 * null_dispersion)
+        scales = np.full(len(beta), dispersion if family.link.is_multiplicative else 1.0)
+        for span in relaxable:
+            # Under an identity link, the prior's unit is the noise's standard deviation.
+            unit = dispersion if family.link.is_additive else 1.0
+            size = beta[span] @ precision[span, span] @ beta[span] / unit
+            # MacKay's update of a variance, with the prior counted as two observations.
+            scales[span] *= min((2 + freedom[span].sum()) / (2 + size), 1.0)
+        if np.abs(scales / before - 1).max() < 0.1:
+            break
+    return precision * scales, beta

@@ -1,0 +1,1 @@
+"""Working with scikit-learn: its estimators as models, and its scorers as callers."""

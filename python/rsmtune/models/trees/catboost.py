@@ -1,0 +1,251 @@
+"""CatBoost."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.data.columns import Floats
+from rsmtune.doe.factors import Factor, Integer, Real
+from rsmtune.errors import InputError, SetupError
+from rsmtune.models.families import (
+    Binomial,
+    BinomialOverExposure,
+    Family,
+    Gaussian,
+    Poisson,
+    Tweedie,
+)
+from rsmtune.models.libraries import import_library
+from rsmtune.models.linear.glm import fit_glm
+from rsmtune.models.protocol import AutoEntry, Component, Learner, Settings, Task, Training
+from rsmtune.models.trees.boosting import BoostedTrees, Boosting, Problem, prediction_threads
+
+_LOSSES: dict[type[Family], str] = {
+    Gaussian: "RMSE",
+    Binomial: "CrossEntropy",
+    BinomialOverExposure: "Poisson",
+    Poisson: "Poisson",
+    Tweedie: "Tweedie:variance_power={power}",
+}
+
+
+def _pool(x: Floats, categorical: Sequence[int], **fields: Any) -> Any:
+    from catboost import Pool
+
+    if not categorical:
+        return Pool(np.asfortranarray(x, dtype=np.float32), **fields)
+    types = {j: np.int32 if j in categorical else np.float32 for j in range(x.shape[1])}
+    return Pool(pd.DataFrame(x).astype(types), cat_features=list(categorical), **fields)
+
+
+def _why_unusable(name: str, settings: Settings) -> str | None:
+    """Why CatBoost has no use for a setting beside the others, if so."""
+    growth = settings.get("grow_policy", "SymmetricTree")
+    sampling = settings.get(
+        "bootstrap_type", "MVS" if settings["task_type"] == "CPU" else "Bayesian"
+    )
+    if name == "min_data_in_leaf" and growth == "SymmetricTree":
+        return "it needs the grow_policy Depthwise or Lossguide"
+    if name == "max_leaves" and growth != "Lossguide":
+        return "it needs the grow_policy Lossguide"
+    if name == "bagging_temperature" and sampling != "Bayesian":
+        return "it needs the bootstrap_type Bayesian"
+    if name == "subsample" and sampling not in ("Bernoulli", "MVS"):
+        return "it needs the bootstrap_type Bernoulli or MVS"
+    return None
+
+
+@dataclass
+class CatBoostTrees(BoostedTrees):
+    """The first `length` trees of a CatBoost model."""
+
+    kind: ClassVar[str] = "catboost"
+    model: Any
+    categorical: list[int]
+    length: int
+
+    def predict_link(self, x: Floats) -> Floats:
+        threads = prediction_threads(x)
+        pool = _pool(x, self.categorical, thread_count=threads)
+        raw = self.model.predict(pool, "RawFormulaVal", 0, self.length, thread_count=threads)
+        return np.asarray(raw)
+
+    def save(self, stem: Path) -> None:
+        from catboost import CatBoostError
+
+        try:
+            self.model.save_model(str(stem.with_suffix(".cbm")))
+        except CatBoostError as error:
+            raise OSError(str(error)) from error
+        stored = {"categorical": self.categorical, "length": self.length}
+        stem.with_suffix(".json").write_text(json.dumps(stored))
+
+    @classmethod
+    def load(cls, stem: Path, trusted: Sequence[str]) -> Self:  # noqa: ARG003
+        model = import_library("catboost").CatBoost().load_model(str(stem.with_suffix(".cbm")))
+        stored = json.loads(stem.with_suffix(".json").read_text())
+        return cls(model, stored["categorical"], stored["length"])
+
+
+class CatBoostLearner(Boosting):
+    """CatBoost, with every default that would depend on the tree count pinned."""
+
+    name = "catboost"
+    length_setting = "iterations"
+    seed_setting = "random_seed"
+    library = "catboost"
+    study_wide = ("task_type",)
+    # On a GPU it has other defaults and is not deterministic, so it goes there only if asked.
+    count_gpus = "from catboost.utils import get_gpu_device_count as n; print(n())"
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "iterations": 2000,
+        "learning_rate": 0.03,
+        "depth": 6,
+        "l2_leaf_reg": 3.0,
+        "leaf_estimation_iterations": 1,
+        "max_ctr_complexity": 1,
+        "one_hot_max_size": 32,
+        "task_type": "CPU",
+        "early_stopping": False,
+        "patience": 50,
+    }
+    aliases: ClassVar[Mapping[str, str]] = {
+        "n_estimators": "iterations",
+        "trees": "iterations",
+        "eta": "learning_rate",
+        "max_depth": "depth",
+        "reg_lambda": "l2_leaf_reg",
+        "colsample_bylevel": "rsm",
+        "max_bin": "border_count",
+        "min_child_samples": "min_data_in_leaf",
+    }
+    ranges: ClassVar[Mapping[str, tuple[float, float, bool]]] = {
+        "iterations": (1, 100_000, True),
+        "learning_rate": (1e-6, 1, False),
+        "depth": (1, 16, True),
+        "l2_leaf_reg": (0, np.inf, False),
+        "random_strength": (0, np.inf, False),
+        "rsm": (1e-3, 1, False),
+        "subsample": (1e-3, 1, False),
+        "bagging_temperature": (0, np.inf, False),
+        "border_count": (1, 65_535, True),
+        "min_data_in_leaf": (1, np.inf, True),
+        "max_leaves": (2, 65_536, True),
+        "leaf_estimation_iterations": (1, 100, True),
+        "max_ctr_complexity": (1, 15, True),
+        "one_hot_max_size": (0, 255, True),
+        "random_seed": (0, 2**31, True),
+    }
+    options: ClassVar[Mapping[str, Sequence[Any]]] = {
+        "task_type": ("CPU", "GPU"),
+        "grow_policy": ("SymmetricTree", "Depthwise", "Lossguide"),
+        "bootstrap_type": ("Bayesian", "Bernoulli", "MVS", "No"),
+        "boosting_type": ("Plain", "Ordered"),
+    }
+
+    def default_factors(self, rows: int, params: Settings) -> dict[str, Factor]:  # noqa: ARG002
+        factors: dict[str, Factor] = {
+            "learning_rate": Real(0.02, 0.3, log=True, default=0.08),
+            "depth": Integer(2, 8, default=6),
+            "l2_leaf_reg": Real(0.5, 200, log=True, default=3),
+            "random_strength": Real(0.1, 10, log=True, default=1),
+        }
+        return factors if self.asks_for_gpu(params) else factors | {"rsm": Real(0.4, 1, default=1)}
+
+    def auto_entries(self) -> list[AutoEntry]:
+        return [AutoEntry(self.name, seeds=2, slowness=3.0)]
+
+    def asks_for_gpu(self, settings: Mapping[str, Any]) -> bool:
+        return settings.get("task_type") == "GPU"
+
+    def on_gpu(self, params: Settings) -> tuple[Learner, Settings]:
+        return self, params | {"task_type": "GPU"}
+
+    def check(self, settings: Mapping[str, Any], task: Task) -> None:
+        super().check(settings, task)
+        if type(task.family) not in _LOSSES:
+            raise InputError(
+                f"CatBoost has no {task.family.name.replace('_', ' ').capitalize()} loss, so it "
+                f"cannot fit the {task.family.name} family. Use lightgbm, cann or glm."
+            )
+        completed = self.complete(settings)
+        growth = completed.get("grow_policy", "SymmetricTree")
+        if growth != "SymmetricTree" and task.monotone:
+            raise InputError(f"CatBoost cannot honour `monotone` with the grow_policy {growth}.")
+        if growth != "SymmetricTree" and completed.get("boosting_type") == "Ordered":
+            raise InputError(
+                f"CatBoost has no Ordered `boosting_type` with the grow_policy {growth}."
+            )
+        if completed["task_type"] == "GPU":
+            if task.monotone:
+                raise InputError("CatBoost cannot honour `monotone` on a GPU.")
+            if completed.get("rsm", 1) < 1:
+                raise InputError("CatBoost cannot take an `rsm` below 1 on a GPU.")
+            if not import_library("catboost.utils").get_gpu_device_count():
+                raise SetupError("`task_type` is GPU, but CatBoost finds no CUDA GPU here.")
+
+    def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:
+        if reason := _why_unusable(name, settings):
+            return reason
+        if name in ("one_hot_max_size", "max_ctr_complexity") and not task.has_categories:
+            return "no feature is categorical"
+        return super().why_ignored(name, settings, task)
+
+    def cost(self, settings: Settings, length: float | None) -> float:
+        return float((length or settings["iterations"]) * settings["depth"])
+
+    def problem(self, training: Training) -> Problem:
+        """As for any booster, but with occurrences over an exposure made a Poisson problem.
+
+        CatBoost has no complementary log-log loss. Its score, ``m / (e^m - 1)`` for an
+        occurrence at hazard ``m``, is the Poisson score ``1 - c m`` with the exposure cut to a
+        share ``c``. That is about a half and changes slowly, so it is taken at the GLM's ``m``.
+        """
+        problem = Problem.of(training)
+        if not isinstance(training.family, BinomialOverExposure) or problem.start is None:
+            return problem
+        hazard = np.exp(training.response.offset + fit_glm(training).predict_link(training.x))
+        share = (1 / hazard - 1 / np.expm1(hazard)).clip(0.01, 0.5)
+        return replace(problem, start=problem.start + np.log1p(problem.label * (share - 1)))
+
+    def boost(
+        self,
+        training: Training,
+        params: Settings,
+        fitting: Problem,
+        stopping: Problem | None,
+        patience: int,
+    ) -> tuple[Any, list[float]]:
+        catboost = import_library("catboost")
+
+        def pool(rows: Problem) -> Any:
+            fields = {"label": rows.label, "baseline": rows.start, "thread_count": 1}
+            if (rows.weight != 1).any():
+                fields["weight"] = rows.weight
+            return _pool(rows.x, training.schema.categorical, **fields)
+
+        loss = _LOSSES[type(training.family)].format(power=training.family.power)
+        # Where a factor switches a setting off, CatBoost would refuse the setting.
+        params = {name: value for name, value in params.items() if not _why_unusable(name, params)}
+        params = {**params, "loss_function": loss, "thread_count": 1, "allow_writing_files": False}
+        if training.monotone:
+            # By default constraints turn on a shrinkage that rescales the earlier trees.
+            params.update(monotone_constraints=training.signs, model_shrink_rate=0)
+        model = catboost.CatBoost({**params, "logging_level": "Silent"})
+        if stopping is None:
+            return model.fit(pool(fitting), metric_period=params["iterations"]), []
+        model.fit(
+            pool(fitting),
+            eval_set=pool(stopping),
+            early_stopping_rounds=patience,
+            use_best_model=False,
+        )
+        return model, next(iter(model.get_evals_result()["validation"].values()))
+
+    def first_trees(self, training: Training, model: Any, count: int) -> Component:
+        return CatBoostTrees(model, training.schema.categorical, count)

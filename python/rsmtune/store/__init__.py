@@ -1,0 +1,1 @@
+"""The study folder, and each format in it."""

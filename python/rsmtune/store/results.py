@@ -1,0 +1,195 @@
+"""A result's files, field by field."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from rsmtune.doe.surface import Surface, fit_surface
+from rsmtune.errors import InputError, StudyError, reading
+from rsmtune.findings import FactorialFindings, Fallback, Findings, SearchFindings
+from rsmtune.io.writing import write_table
+from rsmtune.store.folder import install_ready_result, new_result
+from rsmtune.store.identity import study_file
+from rsmtune.store.journal import Journal
+from rsmtune.store.json_files import read_json, write_json
+from rsmtune.store.models import read_model, read_tariff, write_model, write_tariff
+
+Search = TypeVar("Search", bound=SearchFindings)
+Factorial = TypeVar("Factorial", bound=FactorialFindings)
+
+
+def surface_runs(surface: Surface) -> dict[str, Any]:
+    """The arguments of `fit_surface` that fit a surface again."""
+    runs = pd.DataFrame(surface.coded, columns=surface.factors)
+    runs = runs.assign(**{"(loss)": surface.ols.model.endog, "(levels)": surface.blocks})
+    shape = {"factors": surface.factors, "order": surface.order}
+    return {"runs": runs, "response": "(loss)", "block": "(levels)"} | shape
+
+
+def write_result(path: Path, result: Findings, report: str | None) -> None:
+    """Write a result to its locked folder, with the report's page if there is one."""
+    journal = Journal(path)
+    recorded = journal.read()
+    for run in result.journal:
+        if run.trial.number not in recorded:
+            journal.append(run)
+    summary: dict[str, Any] = {
+        "runs": len(result.runs),
+        "best": result.best,
+        "notes": result.notes,
+        "test": result.test,
+        "versions": result.versions,
+        "refitted": result.refitted,
+    }
+    tables: dict[str, pd.DataFrame | None] = {"runs": result.runs, "effects": result.effects}
+    review, surfaces, tariff = {}, {}, None
+    if isinstance(result, SearchFindings):
+        summary |= _search_summary(result)
+        tables |= _search_tables(result)
+        review, surfaces, tariff = result.review, result.surfaces, result.tariff
+    if isinstance(result, FactorialFindings):
+        summary["metric"] = result.metric
+        tables |= {
+            "scores": result.scores,
+            "fold_effects": result.fold_effects,
+            "decision": result.decision,
+            "audit": result.audit,
+        }
+    stored_tables = {
+        "tables": {name: table for name, table in tables.items() if table is not None},
+        "review": review,
+        "surfaces": {stage: surface_runs(surface) for stage, surface in surfaces.items()},
+    }
+    with new_result(path) as draft:
+        if result.model is not None:
+            write_model(result.model, draft / "model")
+        if tariff is not None:
+            write_tariff(tariff, draft / "model" / "tariff.json")
+        for name, text in (("repeat.toml", study_file(result.study)), ("report.html", report)):
+            if text:
+                (draft / name).write_text(text, encoding="utf-8")
+        write_table(result.runs, draft / "runs.csv")
+        write_table(result.effects, draft / "effects.csv")
+        for name, table in review.items():
+            (draft / "review").mkdir(exist_ok=True)
+            write_table(table, draft / "review" / f"{name}.csv")
+        write_json(draft / "tables.json", stored_tables)
+        write_json(draft / "summary.json", summary)
+
+
+def _search_summary(result: SearchFindings) -> dict[str, Any]:
+    return {
+        "verdict": result.verdict,
+        "default": result.default,
+        "noise": result.noise,
+        "tolerance": result.tolerance,
+        "cheapest": result.cheapest,
+        "actual_over_expected": result.actual_over_expected,
+        "test_actual_over_expected": result.test_actual_over_expected,
+        "fallback": result.fallback,
+        "cut_short_at": result.cut_short_at,
+    }
+
+
+def _search_tables(result: SearchFindings) -> dict[str, pd.DataFrame | None]:
+    return {
+        "comparisons": result.comparisons,
+        "region": result.region,
+        "leaderboard": result.leaderboard,
+        "ensemble": result.ensemble,
+        "curve": result.curve,
+    }
+
+
+def is_finished(path: Path) -> bool:
+    """Whether a study's folder holds a result."""
+    install_ready_result(path)
+    return (path / "summary.json").exists()
+
+
+def read_result(
+    path: Path, trusted: Sequence[str], search: type[Search], factorial: type[Factorial]
+) -> Search | Factorial:
+    """Read a finished study as the one of two classes that fits it."""
+    if not (path / "study.json").exists():
+        raise InputError(f"{path} is not a study's folder: it has no study.json.")
+    if not is_finished(path):
+        raise StudyError(f"The study in {path} is unfinished. Repeat its command to resume it.")
+    summary, stored, study = (read_json(path / f"{n}.json") for n in ("summary", "tables", "study"))
+    model = read_model(path / "model", trusted) if "data" in study else None
+    with reading(path / "tables.json"):
+        tables = {name: _frame(columns) for name, columns in stored["tables"].items()}
+        review = {name: _frame(columns) for name, columns in stored["review"].items()}
+        fits = stored["surfaces"].items()
+        surfaces = {stage: fit_surface(_frame(fit.pop("runs")), **fit) for stage, fit in fits}
+    with reading(path / "summary.json"):
+        shared: dict[str, Any] = {
+            "best": summary["best"],
+            "runs": tables["runs"],
+            "effects": tables["effects"],
+            "notes": [_without_loading(note) for note in summary["notes"]],
+            "study": study,
+            "test": summary["test"],
+            "model": model,
+            "refitted": summary.get("refitted", False),
+            "journal": [run for _, run in sorted(Journal(path).read().items())],
+            "versions": summary["versions"],
+        }
+        if "scores" in tables:
+            return factorial(
+                **shared,
+                metric=summary["metric"],
+                scores=tables["scores"],
+                fold_effects=tables["fold_effects"],
+                decision=tables["decision"],
+                audit=tables.get("audit"),
+            )
+        return search(
+            **shared,
+            verdict=summary["verdict"],
+            default=summary["default"],
+            noise=summary["noise"],
+            tolerance=summary["tolerance"],
+            cheapest=summary["cheapest"],
+            actual_over_expected=summary["actual_over_expected"],
+            test_actual_over_expected=summary["test_actual_over_expected"],
+            fallback=summary.get("fallback", _fallback_in(summary["notes"])),
+            cut_short_at=summary.get("cut_short_at", _cut_short_in(summary["notes"])),
+            comparisons=tables["comparisons"],
+            region=pd.DataFrame(stored["tables"]["region"], dtype=object),
+            leaderboard=tables.get("leaderboard"),
+            ensemble=tables.get("ensemble"),
+            curve=tables.get("curve"),
+            review=review,
+            surfaces=surfaces,
+            tariff=read_tariff(path / "model" / "tariff.json", model) if model else None,
+        )
+
+
+def _frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
+    gaps = {name for name, values in columns.items() if all(v is None for v in values)}
+    return pd.DataFrame(columns).assign(**dict.fromkeys(gaps, np.nan))
+
+
+# The first summaries of format 1 held the next three things only in their notes.
+
+
+def _without_loading(note: str) -> str:
+    """The loading is read from the model. A note states the one before any refit."""
+    return re.sub(
+        r" Prices carry a loading of [\d.]+ for the excess; deviances", " Deviances", note
+    )
+
+
+def _fallback_in(notes: list[str]) -> Fallback | None:
+    kinds: tuple[Fallback, ...] = ("default", "glm")
+    return next((k for k in kinds if any(f"so the {k} model is kept" in n for n in notes)), None)
+
+
+def _cut_short_in(notes: list[str]) -> float | None:
+    """The limit itself was not stored, so any limit counts as a longer one."""
+    return 0.0 if any("The time limit" in note for note in notes) else None
