@@ -16,6 +16,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from rsmtune.errors import InputError
 
+#: In a study file, this stands for an argument that must be given in the call.
+GIVEN = "given in the call"
 Names = str | Sequence[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Options = TypeVar("Options")

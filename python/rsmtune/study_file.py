@@ -13,7 +13,7 @@ from rsmtune.automl.auto import auto
 from rsmtune.errors import InputError
 from rsmtune.io import datasets
 from rsmtune.io.tables import read_table
-from rsmtune.spec import AUTO, TUNE, RunningLimit
+from rsmtune.spec import AUTO, GIVEN, TUNE, RunningLimit
 from rsmtune.study.result import Result
 from rsmtune.study.tuning import tune
 
@@ -27,6 +27,7 @@ _OWN_KEYS = {
     "sheet": str,
 }
 _ARGUMENTS = {each.name: each.metadata["written"] for each in (*TUNE.arguments, *AUTO.arguments)}
+_ARGUMENTS |= {"folds": int | Literal[GIVEN], "fold_features": Literal[GIVEN]}
 _KEYS: dict[str, Any] = {
     name: (kind, None) for name, kind in (_OWN_KEYS | _ARGUMENTS).items() if kind
 }
@@ -84,6 +85,12 @@ def tune_study(path: str | Path | None, **arguments: Any) -> Result:
     for name in ("data", "target"):
         if name not in keys:
             raise InputError(f"The study needs `{name}`.")
+    for name, value in keys.items():
+        if isinstance(value, str) and value == GIVEN:
+            raise InputError(
+                f"This study's `{name}` were passed as objects, which its file cannot hold. "
+                f"Give the same `{name}` to `tune_study`."
+            )
     limit = keys.get("time_limit")
     if isinstance(limit, Real) and not isinstance(limit, RunningLimit):
         keys["time_limit"] = RunningLimit(float(limit), began)

@@ -1,5 +1,6 @@
 """From a raw table to a stored pipeline."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.automl.candidates import candidates, known_entries, pipeline_choices
-from rsmtune.automl.ensembles import ENSEMBLES, find_ensembles
+from rsmtune.automl.ensembles import ENSEMBLES, find_ensembles, single_model_runs
 from rsmtune.automl.pipeline import Pipeline, PipelineLearner
-from rsmtune.automl.searching import Searcher, optuna_sampler, pipeline_of
+from rsmtune.automl.searching import Searcher, optuna_sampler, pipeline_of, tries_choices
 from rsmtune.compute.devices import place
+from rsmtune.doe.factors import Settings
 from rsmtune.errors import InputError, StudyError
 from rsmtune.evaluation.assessment import TOLERANCE
 from rsmtune.evaluation.evaluator import Evaluator
@@ -41,7 +43,7 @@ def auto(table: Any, target: str, **arguments: Any) -> Result:
     """Choose the preprocessing, the model and its settings together, and test the result."""
     began = monotonic()
     spec, options = AUTO.parse({"target": target, **arguments})
-    return run_study(Auto(table, spec, options), spec.execution, began)
+    return run_study(Auto(table, spec, options), table, spec, began)
 
 
 class Auto(ModelSearch):
@@ -66,7 +68,8 @@ class Auto(ModelSearch):
         task = describe_task(rows, partition.family, partition.roles.monotone)
         self.models, self.notes = candidates(listed, len(rows), task)
         self.choices = pipeline_choices(rows, partition.family)
-        self.objective = Objective.of(options.objective, Actuals.of(partition.family, rows))
+        actuals = Actuals.of(partition.family, rows)
+        self.objective = Objective.of(options.objective, actuals)
         first = next(iter(self.models))
         self.default = Ensemble.of(Pipeline(first, self.models[first].default).to_settings())
         learner, _, workers = place(PipelineLearner(self.models), {}, spec.execution)
@@ -76,7 +79,7 @@ class Auto(ModelSearch):
             "models": [
                 n if n in known else each.learner.describe() for n, each in self.models.items()
             ],
-            "objective": self.objective.name,
+            **self.objective.identity(actuals),
             "ensemble": self.kind,
             "strategy": self.strategy
             if isinstance(self.strategy, str)
@@ -87,8 +90,11 @@ class Auto(ModelSearch):
         self.plan = [*self.notes, self._plan()]
 
     def _plan(self) -> str:
-        stages = ", ".join(self.choices) or "none"
-        return f"Plan: at most {self.budget} runs of {', '.join(self.models)}; stages: {stages}."
+        runs = single_model_runs(self.kind, self.budget)
+        plan = f"Plan: at most {self.budget} runs of {', '.join(list(self.models)[:runs])}"
+        if self.choices and tries_choices(self.strategy, runs, len(self.models)):
+            plan += f"; stages: {', '.join(self.choices)}"
+        return f"{plan}."
 
     def search(self, evaluator: Evaluator, *, has_standby_default: bool) -> Ensemble | None:
         self.searcher = Searcher(
@@ -101,8 +107,11 @@ class Auto(ModelSearch):
                 f"Every run failed. The first ({failed[0].status}): {failed[0].message}"
             )
         default_model = self.default.members[0].settings["model"]
-        validated = [pipeline_of(run).model for run in self.searcher.leaders()]
-        if single is None or (has_standby_default and default_model not in validated):
+        default_has_ended = any(
+            pipeline_of(run).model == default_model and run.outcome.status is not Status.TIMEOUT
+            for run in evaluator.runs
+        )
+        if single is None or (has_standby_default and not default_has_ended):
             # Nothing shows that the models which did finish are better than the default.
             return None
         if self.ensemble and self.ensemble.loss < single.loss:
@@ -123,7 +132,7 @@ class Auto(ModelSearch):
         pipeline = Pipeline.from_settings(leading.settings)
         default = self.default.members[0].settings
         result = without_search(
-            pipeline.described(), default, runs, self.identity, tolerance, self.fitter.run_seed
+            self._described(members), default, runs, self.identity, tolerance, self.fitter.run_seed
         )
         shown = [
             replace(run, trial=replace(run.trial, settings=pipeline_of(run).described()))
@@ -145,6 +154,17 @@ class Auto(ModelSearch):
             curve=pd.DataFrame(curve),
         )
         return self._with_evidence(result, runs, pipeline if leading.run else None)
+
+    def _described(self, members: Sequence[Member]) -> Settings:
+        """The settings of all that prices: of one pipeline, or of each member with its weight."""
+        pipelines = [Pipeline.from_settings(member.settings) for member in members]
+        if len(members) == 1:
+            return pipelines[0].described()
+        described: Settings = {"model": self.kind}
+        for number, (member, pipeline) in enumerate(zip(members, pipelines, strict=True), 1):
+            own = {"weight": member.weight} | pipeline.described()
+            described |= {f"member_{number}.{name}": value for name, value in own.items()}
+        return described
 
     def _leaderboard(self) -> pd.DataFrame:
         """Each model's best run and the ensemble, by the objective in its own direction."""

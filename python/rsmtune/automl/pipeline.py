@@ -12,8 +12,8 @@ from rsmtune.automl.candidates import Candidate
 from rsmtune.automl.preprocessing import PREPROCESSORS, subset
 from rsmtune.data.columns import Floats
 from rsmtune.models.composites import Blend, Preprocessed, Step
-from rsmtune.models.families import Gamma, Poisson, Response
-from rsmtune.models.linear.glm import fit_glm
+from rsmtune.models.families import Family, Gamma, Poisson, Response
+from rsmtune.models.linear.glm import GLM_REVISION, fit_glm
 from rsmtune.models.protocol import Component, Learner, Settings, Training
 
 # In order: those of `PREPROCESSORS`, the resampling, and frequency times severity.
@@ -98,6 +98,11 @@ class PipelineLearner(Learner):
 
     def final_seeds(self, settings: Mapping[str, Any]) -> int:
         return self.models[settings["model"]].entry.seeds
+
+    def revision(self, family: Family) -> int:
+        # Any model may be joined to a GLM of severity. A sum rises whenever one of its terms does.
+        own = [candidate.learner.revision(family) - 1 for candidate in self.models.values()]
+        return (GLM_REVISION if family.is_compound else 1) + sum(own)
 
     def check_storable(self) -> None:
         for candidate in self.models.values():

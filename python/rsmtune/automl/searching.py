@@ -84,6 +84,14 @@ def _screening_runs(runs_left: int, models: int) -> int:
     return most if most >= _FEWEST_SCREENING_RUNS else 0
 
 
+def tries_choices(strategy: Any, budget: int, models: int) -> bool:
+    """Whether a search of this budget gets as far as the choices beside the model."""
+    runs_left = budget - models
+    if strategy != "sequential":
+        return runs_left > 0
+    return _screening_runs(runs_left, min(_models_to_refine(runs_left), models)) > 0
+
+
 class Searcher:
     """Runs each model's default, and then spends the rest of a budget by one strategy."""
 

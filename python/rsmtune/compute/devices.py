@@ -43,7 +43,8 @@ def place(
         )
     if gpus:
         learner, params = learner.on_gpu(params)
-    elif fits_are_short and learner.releases_gil:
+    elif fits_are_short and learner.releases_gil and timeout >= Execution().run_timeout:
+        # Only a process can be ended, so whoever shortens `run_timeout` gets processes.
         return learner, params, Threads(count, learner.library, timeout)
     return (
         learner,

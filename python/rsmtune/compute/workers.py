@@ -12,7 +12,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -158,7 +158,7 @@ class Workers:
 
     def forget(self, context: Any) -> None:
         """Let go of a context that no later job needs."""
-        self._shared = [(None if known is context else known, at) for known, at in self._shared]
+        self._shared = [(None, None) if pair[0] is context else pair for pair in self._shared]
 
     def _submit(self, slot: int, job: Job, address: Any) -> Future[Any]:
         if self._served[slot] == self.lifetime:
@@ -233,16 +233,21 @@ class Workers:
 
 
 class Threads(Workers):
-    """For fits so short that starting a process would take longer. They must release the GIL."""
+    """For fits so short that starting a process would take longer. They must release the GIL.
+
+    A thread cannot be ended. One that is overdue is left to finish, and its result is dropped.
+    """
 
     def warm_up(self) -> None:
         import_library(str(self.library))
 
-    def run(self, context: Any, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
-        pool = ThreadPoolExecutor(self.count)
-        try:
-            places = {pool.submit(attempt, job, context): i for i, job in enumerate(jobs)}
-            for future in as_completed(places):
-                yield places[future], future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def _share(self, context: Any) -> Any:
+        return context
+
+    def _submit(self, slot: int, job: Job, address: Any) -> Future[Any]:
+        pool = self._pools.setdefault(slot, ThreadPoolExecutor(1))
+        future: Future[Any] = pool.submit(attempt, job, address)
+        return future
+
+    def _end(self, slot: int) -> None:
+        self._pools.pop(slot).shutdown(wait=False)

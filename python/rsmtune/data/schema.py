@@ -177,15 +177,21 @@ class Schema:
         """The positions of the categorical features."""
         return [j for j, column in enumerate(self.columns) if column.levels is not None]
 
-    def encode(self, table: pd.DataFrame) -> tuple[Floats, list[str]]:
+    def encode(
+        self, table: pd.DataFrame, skipped: Collection[str] = ()
+    ) -> tuple[Floats, list[str]]:
         """A matrix of numbers and level codes, and a note on each kind of value not met before.
 
         A new level gets the code `UNSEEN`. A gap in a column that had none in training gets
-        the median; other gaps stay NaN, for the model to treat as it learned to.
+        the median; other gaps stay NaN, for the model to treat as it learned to. A `skipped`
+        column is not read, and gets its median or its first level.
         """
         x = np.empty((len(table), len(self.columns)), order="F")
         notes = []
         for j, column in enumerate(self.columns):
+            if column.name in skipped:
+                x[:, j] = column.median
+                continue
             values = table[find_column(table, column.name, "a feature of the model")]
             if column.levels is not None:
                 x[:, j] = column.codes(values)

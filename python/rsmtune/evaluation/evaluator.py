@@ -17,7 +17,7 @@ from rsmtune.evaluation.progress import Display
 from rsmtune.evaluation.run_loop import RunLoop, Spent
 from rsmtune.models.metrics import Actuals
 from rsmtune.models.protocol import Settings
-from rsmtune.search.trials import Outcome, Run, Trial
+from rsmtune.search.trials import Outcome, Run, Status, Trial
 from rsmtune.store.journal import Journal
 
 #: From all runs, those that could still become part of the final model, the best first.
@@ -76,6 +76,16 @@ class Evaluator(RunLoop):
             fitter.learner.final_seeds(fitter.params | run.trial.settings) for run in contenders
         ]
         return self.clock.search_end(max([np.dot(seconds, seeds) / fitter.workers.count, *seconds]))
+
+    @property
+    def was_hurried(self) -> bool:
+        """Whether any run was ended for taking too long."""
+        return any(run.outcome.status is Status.TIMEOUT for run in self.runs)
+
+    def is_worth_repeating(self, run: Run) -> bool:
+        # A run that was ended may finish, now that it is given longer.
+        outcome = run.outcome
+        return outcome.status is Status.TIMEOUT and outcome.seconds < self.fitter.workers.timeout
 
     def after_run(self) -> None:
         needed = {run.trial.number for run in self.contenders(self.runs)}

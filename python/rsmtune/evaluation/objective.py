@@ -45,8 +45,27 @@ class Objective:
             raise InputError(f"The objective {made.name} has no value for this target.")
         return made
 
+    def identity(self, actuals: Actuals) -> dict[str, Any]:
+        """What must be equal for a stored study to have had this objective."""
+        values = fingerprints({self.name: self.measure}, actuals) if self.name == "custom" else None
+        return {"objective": self.name, "objective_values": values}
+
     def losses(self, folds: Sequence[Actuals], link_values: Sequence[Floats]) -> tuple[float, ...]:
         """The loss in each fold."""
         return tuple(
             self.sign * self.measure(*pair) for pair in zip(folds, link_values, strict=True)
         )
+
+
+def fingerprints(measures: Mapping[str, Measure], actuals: Actuals) -> dict[str, list[str]]:
+    """The values of the user's functions on two made-up predictions, which tell them from others.
+
+    Their code would not do: it may be R's, or depend on values outside it.
+    """
+    flat = actuals.family.balance(actuals.response)
+    spread = actuals.response.y.std() if actuals.family.link.is_additive else 1.0
+    noise = spread * np.sin(np.arange(len(actuals.target)))
+    return {
+        name: [f"{measure(actuals, flat + size * noise):.8g}" for size in (0.1, 1.0)]
+        for name, measure in measures.items()
+    }

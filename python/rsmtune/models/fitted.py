@@ -98,13 +98,25 @@ class Model:
                 link_value[new] += self._predict_known(filled) * count / len(draws)
         return link_value if baseline is None else link_value + self.family.to_link(baseline)
 
-    def encode(self, table: pd.DataFrame) -> tuple[Floats, Floats]:
+    @property
+    def unused(self) -> list[str]:
+        """The features that no price depends on, such as those outside a GLM's formula."""
+        used = [part.columns_used() for part in (*self.members, self.base) if part]
+        names = enumerate(self.schema.names)
+        return [
+            name for j, name in names if all(each is not None and j not in each for each in used)
+        ]
+
+    def encode(self, table: pd.DataFrame, *, reads_unused: bool = False) -> tuple[Floats, Floats]:
         """Rows to price, and what their baseline and offset columns add on the link scale.
 
-        Values that training did not cover are counted in warnings.
+        Values that training did not cover are counted in warnings. Unused features get a usual
+        value, unless the table has them and `reads_unused` asks for them.
         """
         table = as_table(table).assign(**self.held)
-        x, notes = self.schema.encode(table)
+        present = set(map(str.casefold, table.columns)) if reads_unused else set()
+        skipped = [name for name in self.unused if name.casefold() not in present]
+        x, notes = self.schema.encode(table, skipped)
         for component in filter(None, (*self.members, self.base)):
             notes += [
                 f"{count:,} rows have a value not met in training in {term} "

@@ -44,6 +44,10 @@ class Component(ABC):
     def predict_link(self, x: Floats) -> Floats:
         """Link values of rows in which every level is a known one."""
 
+    def columns_used(self) -> set[int] | None:
+        """The positions of the only features that it reads, if it leaves any out."""
+        return None
+
     def unseen_values(self, x: Floats) -> dict[str, int]:  # noqa: ARG002
         """By term, how many rows have a number that it takes as a level, but never met."""
         return {}
@@ -214,6 +218,10 @@ class Learner(ABC):
     def on_gpu(self, params: Settings) -> tuple["Learner", Settings]:
         """The learner and the fixed settings that run on a GPU."""
         return self, params
+
+    def revision(self, family: Family) -> int:  # noqa: ARG002
+        """Raise this when a fix changes the fits, so that unfinished studies repeat their runs."""
+        return 1
 
     def own_name(self, name: str) -> str:
         """A setting's own name, given that or one of its `aliases`."""

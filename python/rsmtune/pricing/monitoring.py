@@ -57,7 +57,7 @@ class Evaluation:
 def priced(model: Model, table: pd.DataFrame, rows: Portfolio) -> tuple[Floats, Actuals, Floats]:
     """Encode a table's checked `rows`. Returns their actuals too, and what adds to link values."""
     model.check_exposure_unit(rows.exposure)
-    x, given = model.encode(table)
+    x, given = model.encode(table, reads_unused=True)
     actuals = Actuals.of(model.family, replace(rows, offset=None))
     return x[rows.rows], actuals, given[rows.rows] + np.log(model.loading)
 
@@ -73,8 +73,10 @@ def evaluate(model: Model, table: pd.DataFrame, rows: Portfolio, notes: list[str
         **{name: METRICS[name](actuals, link_value) for name in ("deviance", "gini")}
     )
     drift = _drift(model.schema, x, actuals.volume)
-    cuts = [c for c in segments(model.schema, x, rows.audit) if c.column not in model.held]
-    fitted = ~drift["column"].isin(list(model.held))
+    present = set(map(str.casefold, table.columns))
+    hidden = [*model.held, *(name for name in model.unused if name.casefold() not in present)]
+    cuts = [cut for cut in segments(model.schema, x, rows.audit) if cut.column not in hidden]
+    fitted = ~drift["column"].isin(hidden)
     return Evaluation(overall, actual_expected(actuals, link_value, cuts), drift[fitted], notes)
 
 

@@ -119,7 +119,9 @@ def describe_result(result: SearchFindings) -> str:
     failed = int((runs["status"] != "ok").sum())
     is_default = result.best == result.default
     lines = headlines(result)
-    if result.best:
+    if result.ensemble is not None and len(result.ensemble) > 1:
+        lines.append(f"Best: {result.best['model']} of {len(result.ensemble)} members.")
+    elif result.best:
         lines.append(f"Best{' (the default)' * is_default}: {_setting(result.best)}")
     if result.cheapest != result.best:
         lines.append(f"As good, and cheaper: {_setting(result.cheapest)}")

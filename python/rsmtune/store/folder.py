@@ -1,8 +1,9 @@
 """A study's folder: whose it is, its lock, and replacing its result in one step."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,18 @@ _PRODUCTS = (
     "report.html",
     "repeat.toml",
 )
+#: Given a stored identity and the parts in which it differs, whether it is this very study under
+#: the rules of an earlier release.
+EarlierRules = Callable[[Mapping[str, Any], list[str]], bool]
 _DRAFT, _READY = ".result-draft", ".result-ready"
 
 
 @contextmanager
-def open_folder(folder: str | Path | None, identity: Mapping[str, Any]) -> Iterator[Path | None]:
+def open_folder(
+    folder: str | Path | None,
+    identity: Mapping[str, Any],
+    earlier_rules: EarlierRules | None = None,
+) -> Iterator[Path | None]:
     """Lock a folder for this study. One that holds anything else of ours is refused."""
     if folder is None:
         yield None
@@ -42,7 +50,7 @@ def open_folder(folder: str | Path | None, identity: Mapping[str, Any]) -> Itera
         raise StudyError(f"Cannot use the folder {path}: {error.strerror}.") from error
     with lock:
         try:
-            _claim(path, identity)
+            _claim(path, identity, earlier_rules)
             yield path
         except OSError as error:
             raise StudyError(
@@ -51,19 +59,42 @@ def open_folder(folder: str | Path | None, identity: Mapping[str, Any]) -> Itera
             ) from error
 
 
-def _claim(path: Path, identity: Mapping[str, Any]) -> None:
+def _claim(path: Path, identity: Mapping[str, Any], earlier_rules: EarlierRules | None) -> None:
     if not (path / "study.json").exists():
         if taken := [name for name in _PRODUCTS if (path / name).exists()]:
             raise StudyError(
                 f"{path} already holds {taken[0]}, but no study. Choose another folder."
             )
         write_json(path / "study.json", identity)
-    elif changed := differences(read_json(path / "study.json"), identity):
+        return
+    stored = read_json(path / "study.json")
+    changed = differences(stored, identity)
+    if changed and not (earlier_rules and earlier_rules(stored, changed)):
         raise StudyError(
             f"{path} holds a study with other {', '.join(changed)}. "
             "Repeat its arguments to resume it, or choose another folder."
         )
     install_ready_result(path)
+
+
+def is_outdated(path: Path, identity: Mapping[str, Any]) -> bool:
+    """Whether a fix has changed what the runs in this study's folder mean."""
+    stored = read_json(path / "study.json")
+    return stored.get("revision", 1) != identity["revision"] or bool(differences(stored, identity))
+
+
+def set_journal_aside(path: Path, identity: Mapping[str, Any]) -> str:
+    """Keep an outdated study's journal and identity under other names. Returns a note on that."""
+    number = next(n for n in count(1) if not (path / f"journal-earlier-{n}.jsonl").exists())
+    kept = path / f"journal-earlier-{number}.jsonl"
+    shutil.copy(path / "study.json", path / f"study-earlier-{number}.json")
+    if (path / "journal.jsonl").exists():
+        (path / "journal.jsonl").rename(kept)
+    write_json(path / "study.json", identity)
+    return (
+        "A fix in rsmtune has changed what this study's earlier runs mean, so they were run again. "
+        f"The old journal is kept as {kept.name}."
+    )
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import tomli_w
 
 from rsmtune.models.families import read_family
-from rsmtune.spec import AUTO, TUNE, Roles, Spec, role_columns
+from rsmtune.spec import AUTO, GIVEN, TUNE, Roles, Spec, role_columns
 from rsmtune.store.json_files import plain
 
 
@@ -29,7 +29,7 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[st
 def _without_defaults(identity: Mapping[str, Any]) -> dict[str, Any]:
     usual = Spec(Roles(target=""))
     defaults = {"roles": role_columns(usual.roles), "arguments": usual.identifying()}
-    kept = dict(identity)
+    kept = {key: value for key, value in identity.items() if key != "revision"}
     for part in defaults.keys() & kept.keys():
         usual_values = plain(defaults[part])
         given = sorted(kept[part].items())
@@ -50,6 +50,9 @@ def study_file(identity: Mapping[str, Any]) -> str:
     keys |= {
         name: identity.get(name) for name in ("seed", *(f.name for f in fields(command.options)))
     }
+    # What was passed as an object cannot be written here, and must not be silently left out.
+    keys["folds"] = keys.get("folds", GIVEN)
+    keys["fold_features"] = GIVEN if identity.get("prepared") else None
     given = {
         key: value
         for key, value in plain(keys).items()

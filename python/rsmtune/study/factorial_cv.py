@@ -19,7 +19,7 @@ from rsmtune.evaluation.evaluator import Evaluator
 from rsmtune.evaluation.final_fit import Ensemble, FinalFit
 from rsmtune.evaluation.finishing import Handover, Refit
 from rsmtune.evaluation.fitter import Fitter
-from rsmtune.evaluation.objective import Measure, Objective, users_measure
+from rsmtune.evaluation.objective import Measure, Objective, fingerprints, users_measure
 from rsmtune.evaluation.preparation import prepare
 from rsmtune.models.metrics import METRICS, Actuals
 from rsmtune.models.registry import find_learner
@@ -42,7 +42,7 @@ def factorial_cv(table: Any, target: str, grid: Any, **arguments: Any) -> Factor
     """Cross-validate a two-level factorial design, and refit its best setting for the test rows."""
     began = monotonic()
     spec, options = FACTORIAL_CV.parse({"target": target, "grid": grid, **arguments})
-    return run_study(Factorial(table, spec, options), spec.execution, began)
+    return run_study(Factorial(table, spec, options), table, spec, began)
 
 
 class Factorial(Procedure[FactorialResult]):
@@ -77,6 +77,7 @@ class Factorial(Procedure[FactorialResult]):
         self.fitter.check(self.task, self.grid.settings, [*self.grid.levels, *given])
         self.budget = options.rounds * len(self.grid.design)
         self.plan = [f"Plan: {len(self.grid.design)} settings a round."]
+        own = {name: statistics[name] for name in options.metrics or ()}
         self.identity = partition.identity() | {
             "model": learner.describe(),
             "glm": options.glm,
@@ -84,6 +85,7 @@ class Factorial(Procedure[FactorialResult]):
             "seed": spec.splits.seed,
             "grid": self.grid.settings,
             "metrics": list(options.metrics or {}),
+            "metric_values": fingerprints(own, Actuals.of(partition.family, rows)) or None,
             "metric": metric,
             "maximize": options.maximize,
             "rounds": options.rounds,
@@ -198,7 +200,10 @@ class Factorial(Procedure[FactorialResult]):
 
 
 def _residual_quantile(share: float, actuals: Actuals, link_values: Floats) -> float:
-    return float(np.quantile(actuals.target - actuals.expected(link_values), share))
+    residuals = actuals.target - actuals.expected(link_values)
+    if np.ptp(actuals.weight):
+        return float(np.quantile(residuals, share, weights=actuals.weight, method="inverted_cdf"))
+    return float(np.quantile(residuals, share))
 
 
 def _statistics(metrics: Mapping[str, Callable[..., float]], grid: Grid) -> dict[str, Measure]:

@@ -53,7 +53,7 @@ class Usable(Findings):
     def partial_dependence(self, table: pd.DataFrame, *, prepared: bool = False) -> pd.DataFrame:
         """Each column's mean effect over these rows, on the link scale, at each of its values."""
         model = self._model(prepared=prepared)
-        dependence = explain.partial_dependence(model, model.encode(table)[0])
+        dependence = explain.partial_dependence(model, model.encode(table, reads_unused=True)[0])
         return dependence[~dependence["column"].isin(list(model.held))].reset_index(drop=True)
 
     def importance(

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from math import inf
 
 from rsmtune.evaluation.assessment import assessed, refitted, usual_tolerance
 from rsmtune.evaluation.clock import Clock
@@ -25,6 +26,9 @@ class ModelSearch(Procedure[Result]):
         if evaluator.was_cut_short:
             note = f"The time limit cut the search short, at {len(evaluator.runs)} runs."
             result = replace(result, notes=[*result.notes, note])
+        if evaluator.was_cut_short or evaluator.was_hurried or handover.was_cut_short:
+            limit = evaluator.clock.limit
+            result = replace(result, cut_short_at=limit if limit < inf else None)
         # The verdict is by deviance, whatever ranked the runs.
         if self.objective.name == "deviance":
             tolerance = result.tolerance

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from rsmtune.errors import InputError
 from rsmtune.evaluation.clock import Clock
+from rsmtune.evaluation.earlier_rules import explains_differences
 from rsmtune.evaluation.evaluator import Evaluator
 from rsmtune.evaluation.final_fit import Ensemble, FinalFit, FitFailed
 from rsmtune.evaluation.finishing import Finishing, Handover, Refit
@@ -16,14 +18,15 @@ from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.objective import Objective
 from rsmtune.evaluation.progress import Display
 from rsmtune.search.loop import one_thread
-from rsmtune.spec import Execution
-from rsmtune.store.folder import open_folder
+from rsmtune.spec import Execution, Spec
+from rsmtune.store.folder import is_outdated, open_folder, set_journal_aside
 from rsmtune.store.journal import Journal
 from rsmtune.store.results import is_finished
 from rsmtune.study.result import FactorialResult, Result, load_result
 from rsmtune.termination import unwinding_on_termination
 
 Found = TypeVar("Found", Result, FactorialResult)
+_FAILED_REFIT = "The refit on all rows failed, so the tested model is kept."
 
 
 class Procedure(ABC, Generic[Found]):
@@ -65,22 +68,34 @@ class Procedure(ABC, Generic[Found]):
         """The result with the model that was fitted to all rows."""
 
 
-def run_study(procedure: Procedure[Found], execution: Execution, began: float) -> Found:
+def run_study(procedure: Procedure[Found], table: Any, spec: Spec, began: float) -> Found:
     """Run a study, or as much of it as its folder lacks. `began` is when its call started."""
-    fitter = procedure.fitter
+    fitter, execution = procedure.fitter, spec.execution
+    procedure.identity["revision"] = fitter.learner.revision(fitter.partition.family)
+    earlier_rules = partial(
+        explains_differences, table=table, spec=spec, partition=fitter.partition
+    )
     if execution.out is not None:
         fitter.learner.check_storable()
     with (
         unwinding_on_termination(),
-        open_folder(execution.out, procedure.identity) as folder,
+        open_folder(execution.out, procedure.identity, earlier_rules) as folder,
         closing(fitter.workers),
         Display(shown=execution.progress) as display,
         one_thread(),
     ):
         stored = _stored_result(procedure, folder)
-        if stored is None:
+        outdated = folder is not None and is_outdated(folder, procedure.identity)
+        if stored is None or (not outdated and _has_more_time(stored, execution)):
+            notes = []
+            if folder and outdated:
+                notes.append(set_journal_aside(folder, procedure.identity))
+            elif stored:
+                notes.append("This search went on after an earlier test on the same test rows.")
+            display.say(*notes)
             clock = _clock(fitter, execution, began, only_refit=False)
             result = _search_and_test(procedure, execution, clock, folder, display)
+            result = replace(result, notes=result.notes + notes)
         elif execution.refit and not stored.refitted:
             display.say(f"The study in {folder} is finished. Fitting its model to all rows.")
             clock = _clock(fitter, execution, began, only_refit=True)
@@ -107,6 +122,15 @@ def _stored_result(procedure: Procedure[Found], folder: Path | None) -> Found | 
         with suppress(InputError):
             return cast(Found, load_result(folder, trusted=procedure.fitter.learner.own_types()))
     return None
+
+
+def _has_more_time(stored: Result | FactorialResult, execution: Execution) -> bool:
+    """Whether a study that was cut short should go on. Asking for its refit never reopens it."""
+    if not isinstance(stored, Result) or stored.cut_short_at is None:
+        return False
+    if execution.refit and not stored.refitted:
+        return False
+    return (execution.time_limit or inf) > stored.cut_short_at
 
 
 def _clock(fitter: Fitter, execution: Execution, began: float, *, only_refit: bool) -> Clock:
@@ -149,9 +173,6 @@ def _try_refit(finishing: Finishing, ensemble: Ensemble | None) -> tuple[Refit |
         return finishing.refit(ensemble)
     except FitFailed as error:
         return None, [f"{_FAILED_REFIT} {error.failure.message}"]
-
-
-_FAILED_REFIT = "The refit on all rows failed, so the tested model is kept."
 
 
 def _with_refit(

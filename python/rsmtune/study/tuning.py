@@ -34,7 +34,7 @@ def tune(table: Any, target: str, **arguments: Any) -> Result:
     """Tune a model by designed experiments, and test it on rows that chose nothing."""
     began = monotonic()
     spec, options = TUNE.parse({"target": target, **arguments})
-    return run_study(Tuning(table, spec, options), spec.execution, began)
+    return run_study(Tuning(table, spec, options), table, spec, began)
 
 
 class Tuning(ModelSearch):
@@ -61,7 +61,8 @@ class Tuning(ModelSearch):
             )
         self.options, self.default_settings = options, space.default if space else {}
         self.default = Ensemble.of(self.default_settings)
-        self.objective = Objective.of(options.objective, Actuals.of(partition.family, rows))
+        actuals = Actuals.of(partition.family, rows)
+        self.objective = Objective.of(options.objective, actuals)
         self.fitter = Fitter(partition, learner, fixed, options.glm, seed, workers)
         self.length_factor = next(
             (n for n in factors if learner.own_name(n) == learner.length_setting), None
@@ -70,7 +71,7 @@ class Tuning(ModelSearch):
             "model": learner.describe(),
             "glm": options.glm,
             "params": dict(sorted(fixed.items())),
-            "objective": self.objective.name,
+            **self.objective.identity(actuals),
         }
         self.strategy: Search | None = None
         if space is None:

@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 
 from rsmtune.doe.factors import Factor, Integer, Real
 from rsmtune.errors import InputError
+from rsmtune.models.families import Family
 from rsmtune.models.libraries import import_library
+from rsmtune.models.linear.glm import GLM_REVISION
 from rsmtune.models.protocol import (
     AutoEntry,
     Base,
@@ -86,6 +88,9 @@ class CANNLearner(Learner):
 
     def study_settings(self, rows: int) -> Settings:
         return {"batch_size": _usual_batch_size(rows), "averaging": 2.0, "seeds": 8}
+
+    def revision(self, family: Family) -> int:  # noqa: ARG002
+        return GLM_REVISION
 
     def auto_entries(self) -> list[AutoEntry]:
         return [AutoEntry(self.name, defaults={"bins": 32}, seeds=4, slowness=2.0)]

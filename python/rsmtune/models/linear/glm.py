@@ -15,10 +15,12 @@ from rsmtune.data.columns import Floats
 from rsmtune.data.schema import Schema
 from rsmtune.doe.factors import Factor, Integer, Real
 from rsmtune.errors import InputError
+from rsmtune.models.families import Family
 from rsmtune.models.linear import design
 from rsmtune.models.linear.design import Basis, Term
 from rsmtune.models.linear.dispersion import robust_dispersion
 from rsmtune.models.linear.fisher import Design, maximise
+from rsmtune.models.linear.formula import nodes
 from rsmtune.models.linear.separation import fit_with_credibility
 from rsmtune.models.protocol import (
     AutoEntry,
@@ -32,6 +34,8 @@ from rsmtune.models.protocol import (
 
 #: What `auto` calls the automatic GLM, with its splines.
 AUTOMATIC_GLM = "gam"
+#: The `revision` of the GLM, and of every fit that builds on one.
+GLM_REVISION = 2
 _CHUNK, _MOST_PENALTY_ROUNDS = 16_384, 10
 # The automatic recipe's prior precision of a level's effect: a standard deviation of 0.2.
 _AUTOMATIC_PENALTY = 25.0
@@ -62,6 +66,10 @@ class Linear(Component):
             for term, span in zip(self.terms, design.spans(self.terms), strict=True):
                 link_value[rows] += design.term_effect(term, self.beta[span], x[rows], self.schema)
         return link_value
+
+    def columns_used(self) -> set[int]:
+        trees = (basis.tree for term in self.terms for basis in term)
+        return {node[1] for tree in trees for node in nodes(tree) if node[0] == "column"}
 
     def unseen_values(self, x: Floats) -> dict[str, int]:
         bases = {b.names[0].rpartition("[")[0]: b for term in self.terms for b in term}
@@ -101,6 +109,9 @@ class GLMLearner(Learner):
             "smoothing": Real(0.05, 500, log=True, default=5),
             "knots": Integer(1, 40, log=True, default=8),
         }
+
+    def revision(self, family: Family) -> int:  # noqa: ARG002
+        return GLM_REVISION
 
     def auto_entries(self) -> list[AutoEntry]:
         return [

@@ -21,7 +21,7 @@ from rsmtune.models.families import (
     Tweedie,
 )
 from rsmtune.models.libraries import import_library
-from rsmtune.models.linear.glm import fit_glm
+from rsmtune.models.linear.glm import GLM_REVISION, fit_glm
 from rsmtune.models.protocol import AutoEntry, Component, Learner, Settings, Task, Training
 from rsmtune.models.trees.boosting import BoostedTrees, Boosting, Problem, prediction_threads
 
@@ -156,6 +156,9 @@ class CatBoostLearner(Boosting):
             "random_strength": Real(0.1, 10, log=True, default=1),
         }
         return factors if self.asks_for_gpu(params) else factors | {"rsm": Real(0.4, 1, default=1)}
+
+    def revision(self, family: Family) -> int:
+        return GLM_REVISION if isinstance(family, BinomialOverExposure) else 1
 
     def auto_entries(self) -> list[AutoEntry]:
         return [AutoEntry(self.name, seeds=2, slowness=3.0)]

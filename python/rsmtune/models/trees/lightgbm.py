@@ -135,6 +135,9 @@ class LightGBMLearner(Boosting):
             "lambda_l2": Real(0.1, 300, log=True, default=1),
         }
 
+    def revision(self, family: Family) -> int:
+        return 1 if family.link.is_additive else 2
+
     def auto_entries(self) -> list[AutoEntry]:
         return [AutoEntry(self.name, seeds=3, is_quick=True)]
 
