@@ -76,7 +76,8 @@ gain.}
 
 \item{glm, formula}{\code{"auto"}, the name of a GLM for freMTPL2freq, or a one-sided formula.}
 
-\item{family, tweedie_power}{The response's distribution.}
+\item{family, tweedie_power}{The response's distribution, as in \code{\link[=rt_tune]{rt_tune()}}. A negative binomial
+fit has the estimated \code{theta}.}
 
 \item{categorical}{Numeric columns to treat as categories.}
 

@@ -50,11 +50,11 @@ auto(
 \item{target}{A column's name, or a formula of columns in which \code{offset(log(x))} names the
 exposure.}
 
-\item{exposure, weight, offset}{Columns: the time at risk (for Gamma totals, the claim count), a
+\item{exposure, weight, offset}{Columns: the time at risk in years (for Gamma totals, the claim count), a
 case weight, and a term already on the link scale.}
 
-\item{count}{With a Tweedie target, the column of claim counts: frequency times severity is then
-tried too.}
+\item{count}{The column of claim counts behind an amount. With it, \code{\link[=auto]{auto()}} also tries frequency
+times severity.}
 
 \item{ignore, categorical, keep}{Columns to leave out; numeric columns to treat as categories; and
 columns to keep although they look like an identifier or seem to give the target away.}
@@ -84,18 +84,21 @@ back.}
 \item{folds}{How many; rsample folds of the learning rows; or a list of pairs of training and
 scoring row numbers.}
 
-\item{family, tweedie_power}{\code{"poisson"}, \code{"gamma"}, \code{"tweedie"}, \code{"gaussian"} or \code{"binomial"};
-by default inferred, and shown.}
+\item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
+\code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
 
 \item{models}{Some of \code{"lightgbm"}, \code{"gam"}, \code{"glm"}, \code{"catboost"}, \code{"cann"} and \code{"forest"}; in
 a list, also \code{\link[=sklearn_estimator]{sklearn_estimator()}}s.}
 
-\item{objective}{\code{"deviance"}, \code{"auc"}, \code{"gini"}, \code{"r2"}, \code{"rmse"} or \code{"mae"}; or a function of
-the actual and the predicted values to minimise.}
+\item{objective}{What ranks the runs: \code{"deviance"}, \code{"auc"}, \code{"gini"}, \code{"r2"}, \code{"rmse"} or \code{"mae"};
+or a function of the actual and the predicted values to minimise.}
 
 \item{ensemble}{\code{"stacking"}, \code{"bagging"}, \code{"boosting"} or \code{"none"}.}
 
-\item{budget, time_limit}{The most runs, 60 by default; and the most seconds, final fit included.}
+\item{budget}{The most runs, 60 by default.}
+
+\item{time_limit}{The most seconds, final fits included. If it cuts a study short, the same call
+with a longer limit goes on in the same \code{out}.}
 
 \item{seed}{Decides the design and, on a table, the splits and the fits.}
 

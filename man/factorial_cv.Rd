@@ -35,7 +35,18 @@ factorial_cv(
   tolerance = NULL,
   workers = NULL,
   run_timeout = 3600,
-  progress = TRUE
+  progress = TRUE,
+  out = NULL,
+  count = NULL,
+  baseline_is_amount = FALSE,
+  control = NULL,
+  audit = NULL,
+  claims = NULL,
+  key = NULL,
+  cap = NULL,
+  refit = FALSE,
+  device = "auto",
+  ray = NULL
 )
 }
 \arguments{
@@ -47,7 +58,7 @@ first, before the table.}
 
 \item{grid}{A named list of two levels each, or a data frame such as \code{expand.grid()} gives.}
 
-\item{exposure, weight, offset}{Columns: the time at risk (for Gamma totals, the claim count), a
+\item{exposure, weight, offset}{Columns: the time at risk in years (for Gamma totals, the claim count), a
 case weight, and a term already on the link scale.}
 
 \item{ignore, categorical, keep}{Columns to leave out; numeric columns to treat as categories; and
@@ -65,8 +76,8 @@ of which is tested on.}
 \item{folds}{How many; rsample folds of the learning rows; or a list of pairs of training and
 scoring row numbers.}
 
-\item{family, tweedie_power}{\code{"poisson"}, \code{"gamma"}, \code{"tweedie"}, \code{"gaussian"} or \code{"binomial"};
-by default inferred, and shown.}
+\item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
+\code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
 
 \item{model}{\code{"cann"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
 \code{\link[=sklearn_estimator]{sklearn_estimator()}}.}
@@ -94,6 +105,28 @@ deviance.}
 is ended.}
 
 \item{progress}{Show the plan and the progress.}
+
+\item{out}{A folder for the journal and the result. The same call resumes there.}
+
+\item{count}{The column of claim counts behind an amount. With it, \code{\link[=auto]{auto()}} also tries frequency
+times severity.}
+
+\item{baseline_is_amount}{The tariff is an amount for each row's exposure.}
+
+\item{control}{Columns that are fitted but held at one value in prices, by default the latest;
+or a named list of those values.}
+
+\item{audit}{Columns that are never fitted, but by which actual against expected is reported.}
+
+\item{claims, key}{A data frame of single claims, whose column \code{target} is summed by policy; and
+the column that names the policy in both tables.}
+
+\item{cap}{The amount or, below 1, the quantile at which claims are capped. The excess is loaded
+back.}
+
+\item{refit}{After the test, fit the chosen setting to all rows.}
+
+\item{device, ray}{\code{"auto"}, \code{"cpu"} or \code{"gpu"}; and the \code{"HOST:PORT"} of a running Ray cluster.}
 }
 \value{
 An \code{rsmtune_factorial}; see \link{results}.

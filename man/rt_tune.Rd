@@ -43,7 +43,10 @@ rt_tune(
   ray = NULL,
   run_timeout = 3600,
   out = NULL,
-  progress = TRUE
+  progress = TRUE,
+  count = NULL,
+  objective = "deviance",
+  time_limit = NULL
 )
 }
 \arguments{
@@ -53,7 +56,7 @@ rt_tune(
 exposure; or a recipe, which is prepared inside each fold. A formula or recipe may also come
 first, before the table.}
 
-\item{exposure, weight, offset}{Columns: the time at risk (for Gamma totals, the claim count), a
+\item{exposure, weight, offset}{Columns: the time at risk in years (for Gamma totals, the claim count), a
 case weight, and a term already on the link scale.}
 
 \item{ignore, categorical, keep}{Columns to leave out; numeric columns to treat as categories; and
@@ -84,8 +87,8 @@ back.}
 \item{folds}{How many; rsample folds of the learning rows; or a list of pairs of training and
 scoring row numbers.}
 
-\item{family, tweedie_power}{\code{"poisson"}, \code{"gamma"}, \code{"tweedie"}, \code{"gaussian"} or \code{"binomial"};
-by default inferred, and shown.}
+\item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
+\code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
 
 \item{model}{\code{"cann"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
 \code{\link[=sklearn_estimator]{sklearn_estimator()}}.}
@@ -93,7 +96,8 @@ by default inferred, and shown.}
 \item{glm}{The GLM under the CANN and in the comparison: \code{"auto"}, the name of a GLM for
 freMTPL2freq such as \code{"glm3"}, or a formula.}
 
-\item{space}{A named list of \link{factors}; by default the model's usual ones.}
+\item{space}{A named list of \link{factors}; by default the model's usual ones. With \code{list()}, nothing
+is varied: the model is fitted, tested and reported as it is.}
 
 \item{params}{A named list of settings to hold fixed.}
 
@@ -118,6 +122,15 @@ is ended.}
 \item{out}{A folder for the journal and the result. The same call resumes there.}
 
 \item{progress}{Show the plan and the progress.}
+
+\item{count}{The column of claim counts behind an amount. With it, \code{\link[=auto]{auto()}} also tries frequency
+times severity.}
+
+\item{objective}{What ranks the runs: \code{"deviance"}, \code{"auc"}, \code{"gini"}, \code{"r2"}, \code{"rmse"} or \code{"mae"};
+or a function of the actual and the predicted values to minimise.}
+
+\item{time_limit}{The most seconds, final fits included. If it cuts a study short, the same call
+with a longer limit goes on in the same \code{out}.}
 }
 \value{
 An \code{rsmtune_result}; see \link{results}.

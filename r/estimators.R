@@ -16,7 +16,8 @@
 #' @param glm,formula `"auto"`, the name of a GLM for freMTPL2freq, or a one-sided formula.
 #' @param penalty The prior precision of a level's effect: by default 25 for `"auto"`, else none.
 #' @param smoothing,knots The stiffness of the automatic splines, and their number of pieces.
-#' @param family,tweedie_power The response's distribution.
+#' @param family,tweedie_power The response's distribution, as in [rt_tune()]. A negative binomial
+#'   fit has the estimated `theta`.
 #' @param categorical Numeric columns to treat as categories.
 #' @param object A model from `CANN()` or `GLM()`; for `predict()`, a fitted one.
 #' @param x,new_data Data frames of features.
@@ -79,6 +80,7 @@ fit.rsmtune_model <- function(object, x, y, exposure = NULL, sample_weight = NUL
   )
   fitted <- core("fit", c(list(estimator = stored(object), X = x[setdiff(names(x), weights)]), vectors))
   object$bytes <- fitted$bytes
+  object$theta <- fitted$theta
   object$coefficients <- unlist(fitted$coefficients)
   object
 }

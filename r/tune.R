@@ -33,8 +33,8 @@
 #' @param test_column,test_share A logical column that marks the test rows; else the share to draw.
 #' @param folds How many; rsample folds of the learning rows; or a list of pairs of training and
 #'   scoring row numbers.
-#' @param family,tweedie_power `"poisson"`, `"gamma"`, `"tweedie"`, `"gaussian"` or `"binomial"`;
-#'   by default inferred, and shown.
+#' @param family,tweedie_power `"poisson"`, `"negative_binomial"`, `"gamma"`, `"tweedie"`,
+#'   `"gaussian"` or `"binomial"`; by default inferred, and shown.
 #' @param model `"cann"`, `"catboost"`, `"lightgbm"`, `"forest"`, `"glm"`, or an
 #'   [sklearn_estimator()].
 #' @param glm The GLM under the CANN and in the comparison: `"auto"`, the name of a GLM for

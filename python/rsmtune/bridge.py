@@ -194,7 +194,11 @@ def _unpack(packed: bytes, read: Any) -> Any:
 def _fit(estimator: Any, **data: Any) -> dict[str, Any]:
     estimator.fit(**data)
     coefficients = getattr(estimator, "coefficients_", None)
-    return {"bytes": _pack(partial(write_model, estimator.model_)), "coefficients": coefficients}
+    return {
+        "bytes": _pack(partial(write_model, estimator.model_)),
+        "coefficients": coefficients,
+        "theta": estimator.theta_,
+    }
 
 
 def _replay(arguments: Mapping[str, Any], history: list[Any]) -> Any:

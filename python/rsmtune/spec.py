@@ -137,7 +137,8 @@ class Target:
     )
     family: str | None = declare(
         None,
-        "poisson, gamma, tweedie, gaussian or binomial. By default it is inferred, and shown.",
+        "poisson, negative_binomial, gamma, tweedie, gaussian or binomial. By default it is "
+        "inferred, and shown.",
         str,
     )
     tweedie_power: float = declare(1.5, "The Tweedie family's variance power.", float)

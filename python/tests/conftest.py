@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 import rsmtune as rt
+from support import fits_in_this_process
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -27,3 +28,9 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def policies():
     return rt.simulate_portfolio(6000, seed=1).drop(columns="TrueFrequency")
+
+
+@pytest.fixture
+def in_this_process():
+    with fits_in_this_process():
+        yield

@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from typer.testing import CliRunner
 
 import rsmtune as rt
 from rsmtune.cli import app
+from rsmtune.compute.workers import Threads
 from rsmtune.evaluation.preparation import prepare
 from rsmtune.spec import TUNE
 
@@ -51,10 +54,16 @@ def portfolio(rows=3000, seed=0):
     return table.assign(ClaimNb=rng.poisson(rate * table.Exposure))
 
 
+def fits_in_this_process():
+    """Fit in a thread, so that a test starts no worker and compiles no network twice."""
+    return mock.patch("rsmtune.compute.devices.Workers", lambda *_, **__: Threads(1, "json", 600))
+
+
 def one_run(table, target="ClaimNb", **arguments):
     """The quickest whole study: one run of the GLM."""
     quick = CLAIMS | {"target": target, "model": "glm", "budget": 1, "folds": 1, "workers": 1}
-    return rt.tune(table, **quick | arguments)
+    with nullcontext() if "model" in arguments else fits_in_this_process():
+        return rt.tune(table, **quick | arguments)
 
 
 def prepared(table, *, twins=False, **arguments):

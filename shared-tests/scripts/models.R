@@ -31,7 +31,18 @@ glm_case <- function(family, target, model, r_family, roles = list(), weights = 
   )
 }
 exposed <- list(exposure = "years")
-write_cases("glms", tolerance = 1e-4, packages = "stats", list(
+negative_binomial_case <- function() {
+  rows$claims <- rows$claims * (1 + seq_len(n) %% 4)
+  terms <- "log(age) * area + I(age^2)"
+  formula <- as.formula(paste("claims ~ offset(log(years)) +", terms))
+  fit <- MASS::glm.nb(formula, rows, control = glm.control(epsilon = 1e-13, maxit = 200))
+  list(
+    rows = rows[c("age", "area", "claims", "years")], formula = terms, family = "negative_binomial",
+    target = "claims", roles = exposed, coefficients = unname(coef(fit)), theta = fit$theta, deviance = deviance(fit)
+  )
+}
+write_cases("glms", tolerance = 1e-4, packages = c("stats", "MASS"), list(
+  negative_binomial = negative_binomial_case(),
   poisson = glm_case("poisson", "claims", "claims ~ offset(log(years)) +", poisson, exposed),
   tweedie = glm_case("tweedie", "cost", "cost / years ~", tweedie, exposed, rows$years),
   gamma = glm_case("gamma", "size", "size ~", Gamma("log"), list(sample_weight = "years"), rows$years),

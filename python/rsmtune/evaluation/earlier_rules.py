@@ -21,7 +21,7 @@ _MOST_COLUMNS_RESTORED = 3
 def explains_differences(
     stored: Mapping[str, Any], changed: list[str], table: Any, spec: Spec, partition: Partition
 ) -> bool:
-    """Whether a stored study is this one, and differs only through the rules that read its table."""
+    """Whether a stored study differs from this one only through the rules that read its table."""
     # A user's own functions were not identified either.
     decided_by_rules = {"data", "prepared", "objective_values", "metric_values"} | (
         {"family"} if spec.target.family is None else set()

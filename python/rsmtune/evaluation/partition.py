@@ -102,7 +102,7 @@ class Partition:
         features = self.portfolio.features
         folds = f"{len(self.folds)} folds" if len(self.folds) > 1 else "one validation split"
         heading = (
-            f"{self.roles.target}: {self.family.name} family; {features.shape[1]} features; "
+            f"{self.roles.target}: {self.family} family; {features.shape[1]} features; "
             f"{learning:,} learning rows in {folds}; {test:,} test rows."
         )
         roles = [

@@ -21,14 +21,20 @@ from rsmtune.evaluation.leak_check import LeakCheck
 from rsmtune.evaluation.partition import Partition
 from rsmtune.models.families import Family, find_family, guess_family
 from rsmtune.models.fitted import annual_baseline
+from rsmtune.models.linear.glm import fit_family
+from rsmtune.models.protocol import Training
 from rsmtune.pricing.controls import held_values
 from rsmtune.spec import Roles, Spec, Splits, Target
 
 _MIN_ROWS = 20
 
 
-def prepare(table: Any, spec: Spec, *, twins: bool = False) -> Partition:
-    """Check and split a table. With `twins`, a copy of even a Gaussian target is a leak."""
+def prepare(table: Any, spec: Spec, *, glm: str = "auto", twins: bool = False) -> Partition:
+    """Check and split a table.
+
+    A family's own parameter is estimated with the `glm`. With `twins`, a copy of even a Gaussian
+    target is a leak.
+    """
     table, roles, claims = _with_claims(as_table(table), spec)
     if spec.splits.fold_features and roles.control:
         raise InputError("A recipe hides its columns, so no `control` can be held.")
@@ -67,7 +73,12 @@ def prepare(table: Any, spec: Spec, *, twins: bool = False) -> Partition:
     partition = Partition(
         portfolio, roles, family, final, folds, notes, arguments, spec.splits.fold_features
     )
-    return leak_check.applied(partition, selection.features, list(table))
+    partition = leak_check.applied(partition, selection.features, list(table))
+    if family.has_shape:
+        # Deviances are comparable only at one value, so it is estimated once, on the learning rows.
+        training = Training.prepare(partition.parts(final)[0], family)
+        partition = replace(partition, family=fit_family(training, formula=glm))
+    return partition
 
 
 def _with_claims(table: pd.DataFrame, spec: Spec) -> tuple[pd.DataFrame, Roles, Claims | None]:

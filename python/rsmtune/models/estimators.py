@@ -22,7 +22,7 @@ from rsmtune.models.cann.export import keras_inputs, to_keras
 from rsmtune.models.cann.learner import CANNLearner
 from rsmtune.models.families import find_family
 from rsmtune.models.fitted import Model, annual_baseline
-from rsmtune.models.linear.glm import GLMLearner, fit_glm
+from rsmtune.models.linear.glm import GLMLearner, fit_family, fit_glm
 from rsmtune.models.protocol import Training
 from rsmtune.models.scikit.callers import refuse_fit_for_scorer, refuse_prediction_for_scorer
 from rsmtune.models.setup import describe_task, with_base
@@ -100,6 +100,11 @@ class _Estimator(RegressorMixin, BaseEstimator):
         columns = {role: getattr(roles, role) for role in _VECTORS}
         self.model_ = replace(model, longest_exposure=longest, **columns)
 
+    @property
+    def theta_(self) -> float | None:
+        """The estimated `theta` of a negative binomial fit; None in the other families."""
+        return self.model_.family.to_stored().get("theta")
+
     def _for(self, X: Table, **vectors: ArrayLike | None) -> tuple[Model, pd.DataFrame]:
         check_is_fitted(self, "model_")
         table, columns = self._with_vectors(X, **vectors)
@@ -154,7 +159,7 @@ class GLM(_Estimator):
         (``"glm1"``, ``"glm2"``, ``"glm3"``, ``"glm2_raw"``, ``"paper"``); or ``"auto"``, which
         gives each number a linear spline and shrinks each level toward the mean.
     family, tweedie_power
-        The response's distribution.
+        The response's distribution. The negative binomial's `theta` is estimated, as `theta_`.
     penalty
         The prior precision of a level's effect. By default 25 for ``"auto"``, else none.
     smoothing, knots
@@ -209,6 +214,7 @@ class GLM(_Estimator):
         )
         settings = {name: getattr(self, name) for name in GLMLearner.defaults}
         GLMLearner().check(settings, describe_task(portfolio, training.family))
+        training = replace(training, family=fit_family(training, **settings))
         linear = fit_glm(training, **settings)
         self.coefficients_ = linear.coefficients
         for note in linear.notes:
@@ -314,6 +320,7 @@ class CANN(_Estimator):
         learner = CANNLearner()
         settings = {k: v for k, v in self.get_params().items() if k in learner.defaults}
         learner.check(settings, describe_task(portfolio, training.family))
+        training = replace(training, family=fit_family(training, formula=self.glm))
         base = fit_glm(training, self.glm) if baseline is None else None
         training = with_base(training, portfolio, base)
         seeds = range(self.random_state, self.random_state + self.seeds)

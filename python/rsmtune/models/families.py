@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import optimize, special
 
 from rsmtune.data.columns import Flags, Floats, Ints, refuse_rows
 from rsmtune.data.portfolio import Portfolio
@@ -51,9 +51,21 @@ class Family(ABC):
         """The inverse of `to_stored`."""
         return cls()
 
+    def __str__(self) -> str:
+        return self.name
+
     def to_stored(self) -> dict[str, Any]:
         """The family as the stored formats hold it."""
         return {"name": self.name, "link": self.link.name, "power": self.power}
+
+    @property
+    def has_shape(self) -> bool:
+        """Whether it has a parameter that `with_shape_of` estimates."""
+        return False
+
+    def with_shape_of(self, response: Response, link_value: Floats) -> "Family":
+        """The family whose own parameter best fits the rows about these predictions."""
+        return self
 
     @property
     def power(self) -> float:
@@ -201,6 +213,70 @@ class Poisson(Family):
 
 
 @dataclass(frozen=True)
+class NegativeBinomial(Family):
+    """Claim counts with the variance ``mean + mean ** 2 / theta``, as in R's `MASS::glm.nb`."""
+
+    name = "negative_binomial"
+    link = Log()
+    exposure_is_offset = True
+    # At this value it is as good as a Poisson distribution, and estimation starts there.
+    theta: float = 1e6
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Family:
+        return cls(stored["theta"])
+
+    def to_stored(self) -> dict[str, Any]:
+        return super().to_stored() | {"theta": self.theta}
+
+    def __str__(self) -> str:
+        return f"{self.name} (theta {self.theta:.4g})"
+
+    @property
+    def has_shape(self) -> bool:
+        return True
+
+    def with_shape_of(self, response: Response, link_value: Floats) -> Family:
+        y, mean = response.y, self.mean(response.offset + link_value)
+
+        def likelihood_slope(log_theta: float) -> float:
+            theta = np.exp(log_theta)
+            of_counts = special.digamma(y + theta) - special.digamma(theta)
+            return float(
+                response.weight @ (of_counts - np.log1p(mean / theta) + (mean - y) / (mean + theta))
+            )
+
+        # Beyond 1e4 the slope drowns in rounding error, and the counts are as good as Poisson.
+        lowest, highest = np.log(1e-6), np.log(1e4)
+        if likelihood_slope(highest) >= 0:
+            return NegativeBinomial()
+        theta = np.exp(optimize.brentq(likelihood_slope, lowest, highest, xtol=1e-9))
+        # It is part of a study's identity, which must not depend on a machine's last digits.
+        return NegativeBinomial(float(f"{theta:.6g}"))
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean + mean**2 / self.theta
+
+    def half_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return special.rel_entr(y, mean) - (y + self.theta) * np.log1p(
+            (y - mean) / (mean + self.theta)
+        )
+
+    def loss(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return (y + self.theta) * xp.log1p(xp.exp(eta) / self.theta) - y * eta
+
+    def slope(self, y: Any, eta: Any, xp: Any = np) -> Any:
+        return (xp.exp(eta) - y) / (1 + xp.exp(eta) / self.theta)
+
+    def information(self, eta: Floats) -> Floats:
+        return self.theta * special.expit(eta - np.log(self.theta))
+
+    def curvature(self, y: Floats, eta: Floats) -> Floats:
+        above = eta - np.log(self.theta)
+        return (y + self.theta) * special.expit(above) * special.expit(-above)
+
+
+@dataclass(frozen=True)
 class _Amounts(Family):
     """Amounts under a log link, with the variance ``mean ** power``."""
 
@@ -321,7 +397,8 @@ class BinomialOverExposure(Binomial):
 
 
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (Poisson, Gamma, Tweedie, Gaussian, Binomial)
+    family.name: family
+    for family in (Poisson, NegativeBinomial, Gamma, Tweedie, Gaussian, Binomial)
 }
 
 

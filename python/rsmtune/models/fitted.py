@@ -178,7 +178,7 @@ class Model:
 
 
 def refuse_worse_than_start(training: Training, link_value: Floats) -> None:
-    """Refuse a fit that on its training rows is far worse than a flat rate, and than its base."""
+    """Refuse a fit that on its training rows is far worse than a flat rate and than its base."""
     family, response = training.family, training.response
     starts = [np.zeros(len(link_value))] + ([] if training.start is None else [training.start])
     start_loss = max(family.deviance(response, s + family.balance(response, s)) for s in starts)
@@ -190,7 +190,7 @@ def _mean_link_value(members: Sequence[Component], x: Floats) -> Floats:
 
 
 def annual_baseline(family: Family, baseline: pd.Series, exposure: Floats | None = None) -> Floats:
-    """The tariff in force as annual rates that the link can take. With `exposure`, it is in amounts."""
+    """The baseline as annual rates that the link can take. With `exposure`, it is in amounts."""
     rates = baseline.to_numpy(float)
     if exposure is not None:
         with np.errstate(all="ignore"):

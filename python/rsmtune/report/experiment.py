@@ -60,8 +60,10 @@ def _search(result: SearchFindings) -> Named:
         yield from _surface(surface, with_path=descent.empty)
     confirming = runs["stage"] == "confirmation"
     if confirming.any():
-        journal = [run for run in result.journal if run.ok]
-        is_default = np.array([run.trial.settings == result.default for run in journal])
+        numbers = [
+            run.trial.number for run in result.journal if run.trial.settings == result.default
+        ]
+        is_default = runs["run"].isin(numbers).to_numpy()
         shown = confirming | is_default
         points = marks(
             "point", np.where(is_default, "default", "candidate")[shown], runs["loss"][shown]

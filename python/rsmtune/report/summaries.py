@@ -135,7 +135,7 @@ def describe_result(result: SearchFindings) -> str:
         lines.append(members_line(result))
     if test:
         lines.append(
-            f"Test rows, {result.study['family']['name']} deviance, "
+            f"Test rows, {result.model and result.model.family} deviance, "
             "and the model's gain with its 95% interval:"
         )
         for name, loss in test.items():

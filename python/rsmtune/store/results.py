@@ -126,6 +126,8 @@ def read_result(
         review = {name: _frame(columns) for name, columns in stored["review"].items()}
         fits = stored["surfaces"].items()
         surfaces = {stage: fit_surface(_frame(fit.pop("runs")), **fit) for stage, fit in fits}
+    # A search that went on and was stopped again has later runs in its journal than in its result.
+    numbers = set(tables["runs"]["run"])
     with reading(path / "summary.json"):
         shared: dict[str, Any] = {
             "best": summary["best"],
@@ -136,7 +138,9 @@ def read_result(
             "test": summary["test"],
             "model": model,
             "refitted": summary.get("refitted", False),
-            "journal": [run for _, run in sorted(Journal(path).read().items())],
+            "journal": [
+                run for number, run in sorted(Journal(path).read().items()) if number in numbers
+            ],
             "versions": summary["versions"],
         }
         if "scores" in tables:

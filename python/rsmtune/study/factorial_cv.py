@@ -49,7 +49,7 @@ class Factorial(Procedure[FactorialResult]):
     """Rounds of two-level designs. A setting that an earlier round ran is not run again."""
 
     def __init__(self, table: Any, spec: Spec, options: FactorialOptions) -> None:
-        partition = prepare(table, spec)
+        partition = prepare(table, spec, glm=options.glm)
         require_count("rounds", options.rounds, 1)
         if len(partition.folds) < 2:
             raise InputError("Intervals need at least two folds.")

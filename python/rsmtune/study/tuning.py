@@ -41,7 +41,7 @@ class Tuning(ModelSearch):
     """One strategy over one model's factors. With no factors, the model is validated as it is."""
 
     def __init__(self, table: Any, spec: Spec, options: TuneOptions) -> None:
-        partition, seed = prepare(table, spec).with_test_rows(), spec.splits.seed
+        partition, seed = prepare(table, spec, glm=options.glm).with_test_rows(), spec.splits.seed
         learner, given = find_learner(options.model), dict(options.params or {})
         if learner.formula_setting:
             given.setdefault(learner.formula_setting, options.glm)

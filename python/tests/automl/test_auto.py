@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from typer.testing import CliRunner
 
 import rsmtune as rt
+from outside_models import Fussy
 from rsmtune.cli import app
 from support import CLAIMS, python
 
@@ -67,6 +68,7 @@ def test_the_command_stores_a_pipeline_that_resumes_and_predicts_anywhere(table,
         ("boosting", "sequential", "stage 2 refinement"),
     ],
 )
+@pytest.mark.usefixtures("in_this_process")
 def test_an_ensemble_is_balanced_and_kept_only_if_it_validates(table, ensemble, strategy, stage):
     result = rt.auto(
         table, test_column="test", ensemble=ensemble, strategy=strategy, budget=14, **QUICK
@@ -79,6 +81,7 @@ def test_an_ensemble_is_balanced_and_kept_only_if_it_validates(table, ensemble, 
     assert was_dropped == (result.leaderboard.model[0] != ensemble)
 
 
+@pytest.mark.usefixtures("in_this_process")
 def test_a_shuffled_target_shows_no_gain_over_the_null(table):
     claims = table[["ClaimNb", "Exposure"]].sample(frac=1, random_state=0).to_numpy()
     shuffled = table.drop(columns="Amount").assign(ClaimNb=claims[:, 0], Exposure=claims[:, 1])
@@ -87,6 +90,7 @@ def test_a_shuffled_target_shows_no_gain_over_the_null(table):
     assert result.comparisons.set_index("against").conf_low["null"] < 0
 
 
+@pytest.mark.usefixtures("in_this_process")
 def test_the_objective_steers_and_ranks(table):
     occurred = table.assign(ClaimNb=table.ClaimNb > 0)
     sampler = optuna.samplers.RandomSampler(0)
@@ -136,6 +140,7 @@ def test_bad_arguments_are_refused_before_anything_is_written(
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.usefixtures("in_this_process")
 def test_plain_regression_and_severity(policies):
     rng = np.random.default_rng(0)
     cost = pd.Series(rng.gamma(3, 20 * policies.VehPower))
@@ -148,3 +153,59 @@ def test_plain_regression_and_severity(policies):
         result = rt.auto(rows, **QUICK | {"target": rows.columns[-1], "exposure": None}, budget=4)
         assert result.study["family"]["name"] == family
         assert result.comparisons.set_index("against").conf_low["null"] > 0
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_an_ensemble_helps_where_each_model_sees_half_of_the_truth():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(-1, 1, (3000, 8))).add_prefix("x")
+    # Trees find the interaction, and the GLM the many small slopes.
+    table["y"] = (
+        table.iloc[:, 2:].sum(axis=1) / 2
+        + np.sign(table.x0 * table.x1) * 0.22
+        + rng.normal(0, 0.3, 3000)
+    )
+    study = QUICK | {"target": "y", "exposure": None, "budget": 2, "models": ["lightgbm", "glm"]}
+    stacked, single = (rt.auto(table, ensemble=kind, **study) for kind in ("stacking", "none"))
+    assert stacked.test["model"] < 0.97 * single.test["model"]
+    assert stacked.best["model"] == "stacking"
+    members = [
+        (stacked.best[f"member_{n}.model"], stacked.best[f"member_{n}.weight"]) for n in (1, 2)
+    ]
+    assert members == list(zip(stacked.ensemble.model, stacked.ensemble.weight, strict=True))
+    assert "Best: stacking of 2 members" in str(stacked)
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_the_default_has_as_many_seeds_as_the_model(policies):
+    result = rt.auto(policies, **QUICK | {"models": "lightgbm"}, budget=1)
+    assert len(result.model.members[0].parts) == 3
+    assert result.test["model"] == result.test["default"]
+
+
+@pytest.mark.parametrize("budget", [1, 13, 14])
+@pytest.mark.usefixtures("in_this_process")
+def test_the_plan_lists_only_what_runs(policies, budget, capsys):
+    result = rt.auto(
+        policies[:1500], **QUICK | {"models": ["gam", "glm"], "progress": True}, budget=budget
+    )
+    (plan,) = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Plan")]
+    assert ("stages" in plan) == ("screening" in set(result.runs.stage))
+    assert ("glm" in plan) == ("glm" in set(result.runs.model))
+
+
+def test_a_failed_default_run_is_not_blamed_on_the_time_limit(policies):
+    result = rt.auto(
+        policies, **QUICK | {"models": [Fussy(fewest=4000), "gam"]}, budget=2, time_limit=600
+    )
+    assert result.best["model"] == "gam"
+    assert "wrong size" in str(result)
+    assert "time limit" not in str(result)
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_the_glm_can_be_kept_after_a_search_of_its_own(policies, monkeypatch):
+    monkeypatch.setattr("rsmtune.evaluation.final_fit.fit_seed", lambda *_, **__: 1 / 0)
+    result = rt.auto(policies, **QUICK | {"models": "gam"}, budget=6)
+    assert (result.fallback, result.test["model"]) == ("glm", result.test["glm"])
+    assert "division by zero" in str(result)

@@ -52,14 +52,14 @@ def main():
             workers.timeout = 1
             assert next(workers.run(0, [lambda _: time.sleep(600)]))[1].status == "timeout"
 
-            searcher = rt.RSMSearcher({"x": rt.Real(-1, 1)}, "gain", "max", budget=4)
+            searcher = rt.RSMSearcher({"x": rt.Real(-1, 1)}, "gain", "max", budget=10)
             config = tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True)
             run = tune.RunConfig(storage_path=folder, verbose=0)
             grid = tune.Tuner(
                 lambda s: {"gain": -((s["x"] - 0.5) ** 2)}, tune_config=config, run_config=run
             ).fit()
-            assert len(grid) == 4
-            assert searcher.result().best == grid.get_best_result("gain", "max").config
+            assert len(grid) == 10
+            assert abs(searcher.result().best["x"] - 0.5) < 0.05
         cluster.shutdown()
     print("All checks passed")
 

@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 import rsmtune as rt
 from rsmtune.data.portfolio import assemble
-from rsmtune.models.families import find_family
+from rsmtune.models.families import FAMILIES, NegativeBinomial, find_family
 from rsmtune.models.fitted import Model
 from rsmtune.models.linear.glm import fit_glm
 from rsmtune.models.protocol import Training
@@ -36,6 +36,7 @@ MODELS = pytest.mark.parametrize("name", SETTINGS)
 TREES = pytest.mark.parametrize("name", ["catboost", "lightgbm"])
 NESTED = pytest.mark.parametrize("name", ["cann", "catboost", "lightgbm"])
 REFUSED = {
+    ("catboost", "negative_binomial"): "CatBoost .* cannot fit the negative_binomial family",
     ("catboost", "gamma"): "no Gamma loss",
     ("sklearn", "binomial"): "cannot take an exposure",
 }
@@ -59,6 +60,7 @@ def book(family="poisson", rows=8000, seed=0):
     counts = rng.poisson(hazard)
     y, mean = {
         "poisson": (counts, hazard),
+        "negative_binomial": (counts, hazard),
         "binomial": (counts > 0, -np.expm1(-hazard)),
         "tweedie": (rng.gamma(2 * counts, 5e4), 1e5 * hazard),
         "gamma": (rng.gamma(4, 250 * hazard), 1000 * hazard),
@@ -72,6 +74,7 @@ def fit_many(name, table, trials, family="poisson", seed=0, **roles):
     learner = find_learner(HistGradientBoostingRegressor() if name == "sklearn" else name)
     portfolio, _ = assemble(table, roles)
     chosen = find_family(family, has_exposure=bool(roles.exposure))
+    chosen = NegativeBinomial(2.0) if chosen.has_shape else chosen
     check_settings(
         learner, trials, describe_task(portfolio, chosen, roles.monotone), list(trials[0])
     )
@@ -87,7 +90,7 @@ def fit(name, table, settings=None, **arguments):
 
 
 @MODELS
-@pytest.mark.parametrize("family", ["poisson", "tweedie", "gamma", "gaussian", "binomial"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_truth_totals_exposure_and_storage(name, family, tmp_path):
     table, _ = book(family)
     if (name, family) in REFUSED:

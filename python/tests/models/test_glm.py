@@ -18,6 +18,11 @@ def test_coefficients_equal_rs_glm(case, tolerance):
     np.testing.assert_allclose(
         model.coefficients_, case["coefficients"], rtol=tolerance, atol=tolerance / 100
     )
+    if "theta" in case:
+        assert model.theta_ == pytest.approx(case["theta"], rel=tolerance)
+        linear = model.model_.members[0].predict_link(model.model_.schema.encode(rows)[0])
+        units = model.model_.family.unit_deviance(rows.claims, rows.years * np.exp(linear))
+        assert units.sum() == pytest.approx(case["deviance"], rel=tolerance)
 
 
 def test_offset_and_weight_give_the_same_poisson_fit():

@@ -58,6 +58,7 @@ ESTIMATORS = {
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.usefixtures("in_this_process")
 def test_an_ordinary_estimator_is_tuned_stored_and_opened(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     estimator, factor = ESTIMATORS[name]
@@ -78,6 +79,7 @@ def test_a_lambda_is_refused_before_the_search(tmp_path):
     assert not (tmp_path / "s").exists()
 
 
+@pytest.mark.usefixtures("in_this_process")
 def test_the_command_opens_further_types_only_if_told_to(tmp_path):
     model, space = (
         pipeline(FunctionTransformer(np.round)),

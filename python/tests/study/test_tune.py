@@ -59,7 +59,7 @@ def test_the_summary_can_be_recomputed_from_predictions(table, study):
     )
 
 
-def test_test_rows_choose_nothing(table, study):
+def test_neither_test_rows_nor_the_number_of_workers_change_a_study(table, study):
     other = table.copy()
     other.loc[other.test, ["ClaimNb", "DrivAge"]] = [3, 500]
     changed = rt.tune(other, test_column="test", baseline="tariff", **QUICK | {"workers": 2})

@@ -185,3 +185,26 @@ rsmtune.tune(
   expect_error(export_tariff(result, path), "no earlier file of rating tables")
   expect_match(readLines(export_tariff(result, path, overwrite = TRUE))[[1]], "^table")
 })
+
+test_that("a study may vary nothing, take an objective in R, and be negative binomial", {
+  quine <- MASS::quine
+  reference <- MASS::glm.nb(Days ~ Sex + Age, quine)
+  model <- fit(GLM(~ Sex + Age, family = "negative_binomial"), quine[c("Sex", "Age")], quine$Days)
+  expect_equal(model$theta, reference$theta, tolerance = 1e-4)
+  expect_equal(unname(coef(model)), unname(coef(reference)), tolerance = 1e-4)
+  result <- one_run(
+    quine, "Days",
+    glm = ~ Sex + Age, family = "negative_binomial", space = list(), time_limit = 600,
+    objective = function(actual, predicted) 1000 + mean(abs(actual - predicted))
+  )
+  expect_gt(result$runs$loss, 1000)
+  expect_equal(nrow(predict(result, quine[c("Sex", "Age")])), nrow(quine))
+})
+
+test_that("a factorial resumes in its folder", {
+  folder <- withr::local_tempdir()
+  first <- small_factorial(out = folder, audit = "chas")
+  unlink(file.path(folder, "summary.json"))
+  expect_equal(small_factorial(out = folder, audit = "chas")[c("scores", "audit")], first[c("scores", "audit")])
+  expect_contains(names(first$audit), "conf.low")
+})

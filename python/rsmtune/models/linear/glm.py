@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -36,7 +36,7 @@ from rsmtune.models.protocol import (
 AUTOMATIC_GLM = "gam"
 #: The `revision` of the GLM, and of every fit that builds on one.
 GLM_REVISION = 2
-_CHUNK, _MOST_PENALTY_ROUNDS = 16_384, 10
+_CHUNK, _MOST_PENALTY_ROUNDS, _MOST_SHAPE_ROUNDS = 16_384, 10, 12
 # The automatic recipe's prior precision of a level's effect: a standard deviation of 0.2.
 _AUTOMATIC_PENALTY = 25.0
 
@@ -189,6 +189,20 @@ def fit_glm(
         "without claims. Each such level is priced as if it also had one claim at the book's rate."
     )
     return Linear(schema, terms, beta, root, [note])
+
+
+def fit_family(training: Training, **settings: Any) -> Family:
+    """The family with its own parameter, if it has one, estimated in turn with a GLM."""
+    family = training.family
+    for _ in range(_MOST_SHAPE_ROUNDS if family.has_shape else 0):
+        glm = fit_glm(replace(training, family=family), **settings)
+        before, family = (
+            family,
+            family.with_shape_of(training.response, glm.predict_link(training.x)),
+        )
+        if family == before:
+            break
+    return family
 
 
 def _terms(training: Training, formula: str, knots: int) -> list[Term]:
