@@ -27,8 +27,8 @@
 NULL
 
 new_result <- function(parts, replay = NULL) {
-  for (name in intersect(c("effects", "comparisons", "audit"), names(parts))) {
-    parts[[name]] <- broom_names(parts[[name]])
+  for (name in c("effects", "comparisons", "audit")) {
+    if (!is.null(parts[[name]])) parts[[name]] <- broom_names(parts[[name]])
   }
   parts$surfaces <- if (length(parts$surfaces)) lapply(parts$surfaces, new_surface)
   parts$review <- if (length(parts$review)) lapply(parts$review, broom_names)

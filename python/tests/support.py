@@ -56,7 +56,9 @@ def portfolio(rows=3000, seed=0):
 
 def fits_in_this_process():
     """Fit in a thread, so that a test starts no worker and compiles no network twice."""
-    return mock.patch("rsmtune.compute.devices.Workers", lambda *_, **__: Threads(1, "json", 600))
+    return mock.patch(
+        "rsmtune.compute.devices.Workers", side_effect=lambda *_, **__: Threads(1, "json", 600)
+    )
 
 
 def one_run(table, target="ClaimNb", **arguments):
