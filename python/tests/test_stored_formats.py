@@ -12,21 +12,27 @@ import rsmtune as rt
 from fixtures.write_format_1 import COUNTS, run_study
 from support import one_run, portfolio
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parent / "fixtures"
+FORMAT_1 = FIXTURES / "format-1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
+STORED_STUDIES = [
+    pytest.param(path.parent / name, expected, id=f"{path.parent.name}-{name}")
+    for path in sorted(FIXTURES.glob("format-*/expected.json"))
+    for name, expected in json.loads(path.read_text()).items()
+]
 
 
 @pytest.mark.filterwarnings("ignore:.*neutral value")
-@pytest.mark.parametrize("name", EXPECTED)
-def test_format_1_opens_whole_and_can_be_saved_again(name, tmp_path):
-    expected, renewals = EXPECTED[name], pd.read_csv(FORMAT_1 / "renewals.csv")
-    opened = rt.load_result(FORMAT_1 / name)
-    opened.save(tmp_path, report=name in ("auto", "factorial", "minimize"))
+@pytest.mark.parametrize(("folder", "expected"), STORED_STUDIES)
+def test_a_stored_study_opens_whole_and_can_be_saved_again(folder, expected, tmp_path):
+    renewals = pd.read_csv(FORMAT_1 / "renewals.csv")
+    opened = rt.load_result(folder)
+    opened.save(tmp_path, report=folder.name in ("auto", "factorial", "minimize"))
     for result in (opened, rt.load_result(tmp_path)):
         assert result.best == expected["best"]
         assert result.runs.loss.tolist() == expected["losses"]
         assert [run.loss for run in result.journal] == expected["losses"]
-        assert "Best" in str(result)
+        assert ("Best" if expected["best"] else "Test rows") in str(result)
         if "prices" in expected:
             np.testing.assert_allclose(result.predict(renewals), expected["prices"], rtol=1e-12)
         if "tariff_prices" in expected:
