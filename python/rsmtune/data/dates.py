@@ -22,6 +22,7 @@ _MONTH_NAMES = (
 )
 _NAME = rf"(?P<name>(?:{'|'.join(_MONTH_NAMES)})[^\W\d]{{0,7}})\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _RECENT_YEAR = r"(?P<year>(?:19|20)\d\d)"
 _TIME = (
@@ -35,19 +36,25 @@ _YEAR_LAST = (
 )
 _DAYS = (
     r"(?P<year>\d{4})[./-](?P<month>\d\d?)[./-](?P<day>\d\d?)",
+    r"(?P<year>\d{4})\u5e74(?P<month>\d\d?)\u6708(?P<day>\d\d?)\u65e5",
     *_YEAR_LAST,
-    rf"(?:[a-z]+day,? )?{_DAY}[ /-]?{_NAME}[ ,/-]*{_YEAR}",
-    rf"(?:[a-z]+day,? )?{_NAME}[ /-]{_DAY}[ ,/-]+{_YEAR}",
+    rf"{_WEEKDAY}{_DAY}(?: de |[ /-])?{_NAME}(?: de |[ ,/-]*){_YEAR}",
+    rf"{_WEEKDAY}{_NAME}[ /-]{_DAY}[ ,/-]+{_YEAR}",
     rf"(?P<year>\d{{4}})[ /-]{_NAME}[ /-]{_DAY}",
 )
 _PERIODS = (
     rf"{_RECENT_YEAR}[/m-](?P<month>\d\d)",
     rf"(?P<month>\d\d?)/{_RECENT_YEAR}",
     rf"{_NAME}[ /-]?{_RECENT_YEAR}",
+    r"(?P<name>jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-(?P<year>\d\d)",  # as in Excel
     rf"{_RECENT_YEAR}[ -]?q(?P<quarter>[1-4])",
     rf"q(?P<quarter>[1-4])[ /-]?{_RECENT_YEAR}",
 )
-_FORMS = [re.compile(form, re.IGNORECASE) for form in (*(d + _TIME for d in _DAYS), *_PERIODS)]
+_YEAR_AFTER_TIME = rf"{_WEEKDAY}{_NAME} +{_DAY}{_TIME} ?(?P<year>\d{{4}})"
+_FORMS = [
+    re.compile(form, re.IGNORECASE)
+    for form in (*(day + _TIME for day in _DAYS), _YEAR_AFTER_TIME, *_PERIODS)
+]
 _OPEN_ORDER = re.compile(r"(\d\d?)([./-]) ?(\d\d?)[./-] ?(?:\d{4}|\d\d)(?:[ T,].*)?")
 _DURATION = re.compile(
     r"(?:(?P<days>-?\d+) days?,? ?)?"

@@ -20,6 +20,10 @@ _FEWEST_VALUES = 20
 _MOST_ROWS_ON_AVERAGE, _MOST_ROWS = 25, 500
 # With fewer values than this, a column that repeats is a rating factor of a table of cells.
 _FEWEST_REPEATING_VALUES = 100
+# A table of cells has each age or class equally often, as if they had been handed out. Such a
+# factor has at most this many values.
+_MOST_VALUES_OF_CELLS = 400
+_OLDEST_AGE = 130
 # Scattered whole numbers that never repeat could be a sample of policy numbers, or sums insured.
 # Only there does the name decide, by one of these as a whole word.
 _IDENTIFIER_WORD = re.compile(
@@ -165,8 +169,11 @@ def _are_serial_numbers(values: Floats, name: str, likeness: _Likeness) -> bool:
     is_round = np.gcd.reduce(distinct) % 10 == 0
     if is_one_each and not is_round and (is_long_code or _IDENTIFIER_WORD.search(name)):
         return True
+    if not is_one_each and len(distinct) <= _MOST_VALUES_OF_CELLS:
+        return False
     if counts.max() == 1 and is_step.all():
-        return True
+        # A table with a row for each age starts later than row numbers do, and ends sooner.
+        return not (distinct[0] > 1 and distinct[-1] <= _OLDEST_AGE)
     neighbours = float(counts[:-1][is_step] @ counts[1:][is_step])
     equal_pairs = float(counts @ (counts - 1)) / 2
     if likeness.is_one_policy:

@@ -14,12 +14,14 @@ SPREADSHEET_ERROR = r"#[A-Z][A-Z/0]+[!?]"
 _THOUSANDS_MARKS = {".": ", '\u00a0\u202f\u2019", ",": ". '\u00a0\u202f\u2019"}
 # Only a currency may stand before a number, since "Zone 4" and "R24" are categories.
 _CURRENCY = (
-    "[A-Z]{0,2}[$\u20ac\u00a3\u00a5\u20b9]|S?Fr\\.|kr\\.?"
+    "[A-Z]{0,2}[$\u20ac\u00a3\u00a5\u20b9]|S?Fr\\.|kr\\.?|Rs\\.?"
     "|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|HUF|INR|JPY|MXN|NOK|NZD|PLN|SEK|SGD|USD|ZAR"
 )
+# A unit without a space before it, as in 1600cc, starts with a small letter. 4WD and 12b are codes.
+_UNIT = r"(?:\s|(?=[a-z][^\W\d_]))(?P<word>[^\W\d_]+[23\u00b2\u00b3]?(?:/[a-z]+)?)"
 _WITH_UNIT = re.compile(
     rf"(?P<sign>[+-]?)(?:(?P<currency>{_CURRENCY})\s*)?(?P<number>[+-]?[\d.,].*?)"
-    rf"(?:\s*(?P<symbol>%|{_CURRENCY})|\s(?P<word>[^\W\d_]+[23\u00b2\u00b3]?))?"
+    rf"(?:\s*(?P<symbol>%|{_CURRENCY})|{_UNIT})?"
 )
 # Padded numbers that are rarer than this among unpadded ones are slips, and not codes.
 _SHARE_OF_SLIPS = 0.05
@@ -50,6 +52,8 @@ def _bare_numbers(texts: pd.Series, mark: str) -> pd.Series:
 def _number_and_unit(text: str) -> tuple[str, str, bool]:
     """Split a text into its signed number and its unit, and say if the unit is a plain word."""
     text = re.sub("^[\u2212\u2013]|(?<=[\\seE])\u2212", "-", text)
+    # A dash after the decimal mark, as in 1.200,- stands for no cents.
+    text = re.sub("(?<=\\d[.,])[-\u2013]$", "00", text)
     if accounting := re.fullmatch(r"\((.+)\)|([\d.,' ]*\d)-", text):
         text = f"-{accounting[1] or accounting[2]}"
     parts = _WITH_UNIT.fullmatch(text)

@@ -166,7 +166,8 @@ def _typed(texts: Texts, numbers: Floats) -> pd.Series:
         or _may_be_dotted_codes(texts, numbers)
     ):
         return _text(texts)
-    has_fractions = (numbers % 1 != 0).any() or lowered.str.contains(r"[.,]0\d?$|\de|%").any()
+    is_whole = np.isfinite(numbers) & (numbers == np.round(numbers))
+    has_fractions = not is_whole.all() or lowered.str.contains(r"[.,]0\d?$|\de|%").any()
     return pd.Series(numbers).astype(float if has_fractions else np.int64)
 
 

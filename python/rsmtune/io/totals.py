@@ -16,7 +16,8 @@ def total_rows(numbers: Floats, is_unusual: Flags, name: str) -> Flags:
     `numbers` has a column for each numeric column, with NaN for other cells. A row is unusual
     if it lacks a value that nearly all other rows have.
     """
-    is_total, terms = np.zeros(len(numbers), dtype=bool), np.nan_to_num(numbers)
+    is_total = np.zeros(len(numbers), dtype=bool)
+    terms = np.nan_to_num(numbers, posinf=0, neginf=0)
     if len(numbers) < 3 or not numbers.size:
         return is_total
     if is_unusual.sum() <= _MOST_SUBTOTALS:
@@ -30,9 +31,11 @@ def total_rows(numbers: Floats, is_unusual: Flags, name: str) -> Flags:
         is_other[row] = False
         others = terms[is_other]
         sums = others.sum(axis=0)
-        # Among many terms, one matching sum is proof, whatever the row's other cells hold.
+        # Among many terms, one matching sum is proof, whatever the row's other cells hold. Terms
+        # that cancel prove nothing, since their sum is often as small as one of them.
         has_many_terms = np.count_nonzero(others, axis=0) >= 10
-        if (has_many_terms & (sums != 0) & _is_close(numbers[row], sums)).any() or (
+        adds_up = np.abs(sums) > 0.5 * np.abs(others).sum(axis=0)
+        if (has_many_terms & adds_up & _is_close(numbers[row], sums)).any() or (
             is_unusual[row] and len(others) >= 2 and _all_are_sums(numbers[row], sums)
         ):
             is_total[row] = True

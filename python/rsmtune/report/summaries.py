@@ -125,7 +125,9 @@ def describe_result(result: SearchFindings) -> str:
         lines.append(f"Best{' (the default)' * is_default}: {_setting(result.best)}")
     if result.cheapest != result.best:
         lines.append(f"As good, and cheaper: {_setting(result.cheapest)}")
-    lines.append(f"{len(runs)} runs{f', {failed} failed' * bool(failed)}")
+    lines.append("1 run" if len(runs) == 1 else f"{len(runs)} runs")
+    if failed:
+        lines[-1] += f", {failed} failed"
     if "confirmation" in gains:
         noise = "unknown" if result.noise is None else number(result.noise, 2)
         lines[-1] += f"; seed noise {noise}; gain on fresh seeds {gains['confirmation']}."

@@ -87,7 +87,8 @@ class Sequential(Strategy):
         while True:
             model = self.model = self.fit()
             if not model.data.unit and self.remaining <= self.budget // 2:
-                self.notes.append("No factor has an effect: every run gave the same loss.")
+                if len({repr(run.trial.settings) for run in self.runs if run.ok}) > 1:
+                    self.notes.append("No factor has an effect: every run gave the same loss.")
                 return self.best_seen()
             if self.remaining <= self.confirmation_cost(replicates):
                 replicates = min(replicates, self.replicates_needed(model))

@@ -36,6 +36,17 @@ def test_an_identifier_is_left_out_whatever_its_name(values):
     assert "Size" in features(table, keep="Size")
 
 
+@pytest.mark.parametrize(
+    ("ages", "covers"), [(range(18, 91), "a"), (range(18, 101), "ab"), (range(111), "abcdef")]
+)
+def test_the_ages_of_a_table_of_cells_are_no_identifier(ages, covers):
+    cells = pd.MultiIndex.from_product([ages, list(covers)], names=["Age", "Cover"])
+    table = cells.to_frame(index=False).assign(Exposure=RNG(0).uniform(100, 900, len(cells)))
+    partition = prepared(table.assign(ClaimNb=RNG(1).poisson(table.Exposure / 10)))
+    assert list(partition.portfolio.features) == ["Age", "Cover"]
+    assert partition.portfolio.group is None
+
+
 @pytest.mark.parametrize("name", ["IDV", "PolicyNo"])
 @pytest.mark.parametrize(
     "values",

@@ -38,6 +38,10 @@ def feature(request, tmp_path):
         "%d-%b-%y",
         "%B %d, %Y",
         "%d %B %Y",
+        "%a, %d %b %Y",
+        "%a %b %d 00:00:00 %Y",
+        "%d de %B de %Y",
+        "%Y\u5e74%m\u6708%d\u65e5",
         "%m/%d/%y",
         "%Y-%m-%dT01:00:00+01:00",
         "%m/%d/%Y 12:00 AM",
@@ -62,12 +66,25 @@ def test_a_word_for_missing_is_a_gap_among_dates_and_numbers(feature, word):
         "CHF {:,.2f}".format,
         "{:.1f} EUR".format,
         "{:.1f} kW".format,
+        "{:.1f}kW".format,
+        "{:.1f} km/h".format,
         lambda x: f"{x:.1f}".replace("-", "\u2212"),
         lambda x: f"({-x})" if x < 0 else str(x),
     ],
 )
 def test_numbers_are_read_with_their_signs_and_units(feature, write):
     np.testing.assert_array_equal(feature(AMOUNTS.map(write)), AMOUNTS)
+
+
+def test_a_dash_for_the_cents_is_no_minus_and_shows_the_decimal_mark(feature):
+    euros = pd.Series(np.random.default_rng(0).integers(1000, 8000, 3000))
+    written = euros.map("\u20ac {:,}".format).str.replace(",", ".") + ",-"
+    np.testing.assert_array_equal(feature(written), euros)
+
+
+@pytest.mark.parametrize("codes", [["2WD", "4WD"], ["1st", "2nd", "3rd", "4th"], ["7a", "8a"]])
+def test_codes_that_start_with_a_digit_stay_as_they_are(feature, codes):
+    assert list(feature(np.resize(codes, 3000)).cat.categories) == codes
 
 
 def test_durations_and_periods_are_days(feature):
@@ -78,6 +95,13 @@ def test_durations_and_periods_are_days(feature):
         periods = DAYS.dt.to_period(frequency)
         starts = (periods.dt.start_time - pd.Timestamp(0)).dt.days
         np.testing.assert_array_equal(feature(periods), starts)
+
+
+def test_months_as_excel_shows_them_are_their_first_days(feature):
+    firsts = DAYS.dt.to_period("M").dt.start_time
+    np.testing.assert_array_equal(
+        feature(DAYS.dt.strftime("%b-%y")), (firsts - pd.Timestamp(0)).dt.days
+    )
 
 
 def test_an_open_ended_date_is_a_late_one(feature):

@@ -195,6 +195,12 @@ def test_totals_are_found_by_their_sums(read, label, place):
     pd.testing.assert_frame_equal(read(saved), read(table.to_csv(index=False)))
 
 
+@pytest.mark.parametrize("place", [0, -2, -1])
+def test_a_policy_is_kept_where_signed_steps_happen_to_add_up_to_its_own(read, place):
+    steps = np.insert(np.resize([1, -1], 59), place % 60, 1)
+    assert len(read(portfolio(60).assign(BonusStep=steps).to_csv(index=False))) == 60
+
+
 def test_a_policy_called_total_is_kept_and_a_stale_total_is_refused(read):
     table = portfolio(200)
     assert (
