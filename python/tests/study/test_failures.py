@@ -144,7 +144,8 @@ def test_a_catboost_setting_is_dropped_where_a_factor_switches_it_off():
 def start_slow_study(tmp_path):
     """A study in a process of its own, once its rows are in the temporary folder."""
     script = """
-import os, time, rsmtune as rt
+import os, signal, time, rsmtune as rt
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup it would be ignored.
 from sklearn.dummy import DummyRegressor
 class Slow(DummyRegressor):
     def fit(self, *data, **weights):
