@@ -27,7 +27,8 @@ CANN(
   tweedie_power = 1.5,
   categorical = NULL,
   exposure = NULL,
-  offset = NULL
+  offset = NULL,
+  base = "glm"
 )
 
 GLM(
@@ -74,25 +75,31 @@ gain.}
 
 \item{seeds, random_state}{How many networks are averaged, and the first one's seed.}
 
-\item{glm, formula}{\code{"auto"}, the name of a GLM for freMTPL2freq, or a one-sided formula.}
+\item{glm, formula}{\code{"auto"}, which is a \code{\link[=TariffModel]{TariffModel()}} without interactions; the name of a GLM
+for freMTPL2freq; or a one-sided formula.}
 
 \item{family, tweedie_power}{The response's distribution, as in \code{\link[=rt_tune]{rt_tune()}}. A negative binomial
 fit has the estimated \code{theta}.}
 
 \item{categorical}{Numeric columns to treat as categories.}
 
-\item{penalty}{The prior precision of a level's effect: by default 25 for \code{"auto"}, else none.}
+\item{base}{What the network builds on: \code{"glm"}, or \code{"tariff"} for a \code{\link[=TariffModel]{TariffModel()}}.}
 
-\item{smoothing, knots}{The stiffness of the automatic splines, and their number of pieces.}
+\item{penalty}{With a formula, the prior precision of each coefficient; by default there is none.
+With \code{"auto"}, how hard levels shrink, where 25 leaves their credibility as learned.}
 
-\item{object}{A model from \code{CANN()} or \code{GLM()}; for \code{predict()}, a fitted one.}
+\item{smoothing}{With \code{"auto"}, the same for numbers, where 5 leaves it as learned.}
+
+\item{knots}{The pieces of a formula's \code{spline()}. With \code{"auto"}, a number starts from 8 bins a knot.}
+
+\item{object}{A model from \code{CANN()}, \code{GLM()} or \code{\link[=TariffModel]{TariffModel()}}; for \code{predict()}, a fitted one.}
 
 \item{x, new_data}{Data frames of features.}
 
-\item{y, exposure, sample_weight, offset, baseline}{Vectors with a value a row. A CANN starts from
-\code{baseline}, in annual rates, where that is given. In \code{CANN()} and \code{GLM()}, \code{exposure} and \code{offset}
-are instead the names of columns of \code{x} that hold them. A column of hardhat's case weights in \code{x}
-is the \code{sample_weight}.}
+\item{y, exposure, sample_weight, offset, baseline}{Vectors with a value a row. A CANN or a tariff
+starts from \code{baseline}, in annual rates, where that is given. In \code{CANN()} and \code{GLM()},
+\code{exposure} and \code{offset} are instead the names of columns of \code{x} that hold them. A column of
+hardhat's case weights in \code{x} is the \code{sample_weight}.}
 
 \item{...}{Not used.}
 }

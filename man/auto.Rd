@@ -41,7 +41,10 @@ auto(
   ray = NULL,
   run_timeout = 3600,
   out = NULL,
-  progress = TRUE
+  progress = TRUE,
+  coordinates = NULL,
+  nested = NULL,
+  ordered = NULL
 )
 }
 \arguments{
@@ -66,7 +69,8 @@ of which is tested on.}
 
 \item{baseline_is_amount}{The tariff is an amount for each row's exposure.}
 
-\item{monotone}{\code{"+"} or \code{"-"}, named by column: the price never moves the other way.}
+\item{monotone}{\code{"+"} or \code{"-"}, named by column: the price never moves the other way.
+The column is a number or, for the tariff, the GLM and the CANN, an ordered factor.}
 
 \item{control}{Columns that are fitted but held at one value in prices, by default the latest;
 or a named list of those values.}
@@ -87,8 +91,8 @@ scoring row numbers.}
 \item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
 \code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
 
-\item{models}{Some of \code{"lightgbm"}, \code{"gam"}, \code{"glm"}, \code{"catboost"}, \code{"cann"} and \code{"forest"}; in
-a list, also \code{\link[=sklearn_estimator]{sklearn_estimator()}}s.}
+\item{models}{Some of \code{"lightgbm"}, \code{"tariff"}, \code{"gam"}, \code{"glm"}, \code{"catboost"}, \code{"cann"} and
+\code{"forest"}; in a list, also \code{\link[=sklearn_estimator]{sklearn_estimator()}}s.}
 
 \item{objective}{What ranks the runs: \code{"deviance"}, \code{"auc"}, \code{"gini"}, \code{"r2"}, \code{"rmse"} or \code{"mae"};
 or a function of the actual and the predicted values to minimise.}
@@ -114,6 +118,14 @@ is ended.}
 \item{out}{A folder for the journal and the result. The same call resumes there.}
 
 \item{progress}{Show the plan and the progress.}
+
+\item{coordinates}{The two columns that place a policy on a map, from which a tariff makes zones.}
+
+\item{nested}{Parents named by their columns, such as \code{c(model = "make")}. In a tariff, a
+column's levels shrink toward their parent's, and a new level takes that.}
+
+\item{ordered}{A named list: by column, its levels from first to last. An ordered factor needs
+no entry.}
 }
 \value{
 An \code{rsmtune_result}, with \code{leaderboard}, \code{ensemble} and \code{curve}; see \link{results}.

@@ -11,7 +11,7 @@
 
 \item{type}{Of the experiment: \code{"effects"}, \code{"half_normal"}, \code{"progress"}, \code{"curve"},
 \code{"descent"}, \code{"contour"}, \code{"surface"}, \code{"interaction"}, \code{"residuals"}, \code{"confirmation"}, and
-for a factorial \code{"folds"}. Of the model: \code{"lift"}, \code{"double_lift"}, \code{"lorenz"},
+for a factorial \code{"folds"}. Of the model: \code{"sizes"}, \code{"lift"}, \code{"double_lift"}, \code{"lorenz"},
 \code{"calibration"}, \code{"importance"}, \code{"dislocation"} and \code{"departures"}. Of one column:
 \code{"actual_expected"}, \code{"partial_dependence"} and \code{"relativities"}.}
 

@@ -13,7 +13,7 @@ predict_tariff(x, new_data, rate = FALSE)
 save_report(x, path, overwrite = FALSE)
 }
 \arguments{
-\item{x}{A result.}
+\item{x}{A result or, for the tables, a fitted \code{\link[=TariffModel]{TariffModel()}}.}
 
 \item{path}{A \code{.csv} or \code{.xlsx} file; for the report, an \code{.html} file.}
 
@@ -27,9 +27,11 @@ save_report(x, path, overwrite = FALSE)
 \code{path}, invisibly; and a tibble with \code{.pred}.
 }
 \description{
-A result's \code{tariff} is its model as a base rate and tables of relativities: exact and with
-standard errors for a GLM, and distilled from any other model. \code{export_tariff()} writes it,
-and \code{predict_tariff()} prices with it. \code{save_report()} writes the study's HTML report.
+A result's \code{tariff} is its model as a base rate and tables of relativities, with a row for each
+band or level; its \code{cells} have a row for each relativity. They are the model itself for a tariff
+and the automatic GLM, and are fitted to the scores of a network or of trees. \code{export_tariff()}
+writes the tables, and \code{predict_tariff()} prices with them. \code{save_report()} writes the study's
+HTML report.
 }
 \examples{
 result <- rt_tune(MASS::Boston, medv ~ rm + lstat, model = "glm", budget = 1, workers = 1)

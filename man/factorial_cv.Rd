@@ -46,7 +46,10 @@ factorial_cv(
   cap = NULL,
   refit = FALSE,
   device = "auto",
-  ray = NULL
+  ray = NULL,
+  coordinates = NULL,
+  nested = NULL,
+  ordered = NULL
 )
 }
 \arguments{
@@ -69,7 +72,8 @@ of which is tested on.}
 
 \item{baseline}{The column of the tariff in force, as an annual rate.}
 
-\item{monotone}{\code{"+"} or \code{"-"}, named by column: the price never moves the other way.}
+\item{monotone}{\code{"+"} or \code{"-"}, named by column: the price never moves the other way.
+The column is a number or, for the tariff, the GLM and the CANN, an ordered factor.}
 
 \item{test_column, test_share}{A logical column that marks the test rows; else the share to draw.}
 
@@ -79,8 +83,8 @@ scoring row numbers.}
 \item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
 \code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
 
-\item{model}{\code{"cann"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
-\code{\link[=sklearn_estimator]{sklearn_estimator()}}.}
+\item{model}{\code{"cann"}, \code{"tariff"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
+\code{\link[=sklearn_estimator]{sklearn_estimator()}}. \code{\link[=TariffModel]{TariffModel()}} describes the settings of a tariff.}
 
 \item{glm}{The GLM under the CANN and in the comparison: \code{"auto"}, the name of a GLM for
 freMTPL2freq such as \code{"glm3"}, or a formula.}
@@ -127,6 +131,14 @@ back.}
 \item{refit}{After the test, fit the chosen setting to all rows.}
 
 \item{device, ray}{\code{"auto"}, \code{"cpu"} or \code{"gpu"}; and the \code{"HOST:PORT"} of a running Ray cluster.}
+
+\item{coordinates}{The two columns that place a policy on a map, from which a tariff makes zones.}
+
+\item{nested}{Parents named by their columns, such as \code{c(model = "make")}. In a tariff, a
+column's levels shrink toward their parent's, and a new level takes that.}
+
+\item{ordered}{A named list: by column, its levels from first to last. An ordered factor needs
+no entry.}
 }
 \value{
 An \code{rsmtune_factorial}; see \link{results}.

@@ -46,7 +46,10 @@ rt_tune(
   progress = TRUE,
   count = NULL,
   objective = "deviance",
-  time_limit = NULL
+  time_limit = NULL,
+  coordinates = NULL,
+  nested = NULL,
+  ordered = NULL
 )
 }
 \arguments{
@@ -69,7 +72,8 @@ of which is tested on.}
 
 \item{baseline_is_amount}{The tariff is an amount for each row's exposure.}
 
-\item{monotone}{\code{"+"} or \code{"-"}, named by column: the price never moves the other way.}
+\item{monotone}{\code{"+"} or \code{"-"}, named by column: the price never moves the other way.
+The column is a number or, for the tariff, the GLM and the CANN, an ordered factor.}
 
 \item{control}{Columns that are fitted but held at one value in prices, by default the latest;
 or a named list of those values.}
@@ -90,8 +94,8 @@ scoring row numbers.}
 \item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
 \code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
 
-\item{model}{\code{"cann"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
-\code{\link[=sklearn_estimator]{sklearn_estimator()}}.}
+\item{model}{\code{"cann"}, \code{"tariff"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
+\code{\link[=sklearn_estimator]{sklearn_estimator()}}. \code{\link[=TariffModel]{TariffModel()}} describes the settings of a tariff.}
 
 \item{glm}{The GLM under the CANN and in the comparison: \code{"auto"}, the name of a GLM for
 freMTPL2freq such as \code{"glm3"}, or a formula.}
@@ -131,6 +135,14 @@ or a function of the actual and the predicted values to minimise.}
 
 \item{time_limit}{The most seconds, final fits included. If it cuts a study short, the same call
 with a longer limit goes on in the same \code{out}.}
+
+\item{coordinates}{The two columns that place a policy on a map, from which a tariff makes zones.}
+
+\item{nested}{Parents named by their columns, such as \code{c(model = "make")}. In a tariff, a
+column's levels shrink toward their parent's, and a new level takes that.}
+
+\item{ordered}{A named list: by column, its levels from first to last. An ordered factor needs
+no entry.}
 }
 \value{
 An \code{rsmtune_result}; see \link{results}.

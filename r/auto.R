@@ -5,8 +5,8 @@
 #'
 #' @param target A column's name, or a formula of columns in which `offset(log(x))` names the
 #'   exposure.
-#' @param models Some of `"lightgbm"`, `"gam"`, `"glm"`, `"catboost"`, `"cann"` and `"forest"`; in
-#'   a list, also [sklearn_estimator()]s.
+#' @param models Some of `"lightgbm"`, `"tariff"`, `"gam"`, `"glm"`, `"catboost"`, `"cann"` and
+#'   `"forest"`; in a list, also [sklearn_estimator()]s.
 #' @param ensemble `"stacking"`, `"bagging"`, `"boosting"` or `"none"`.
 #' @param budget The most runs, 60 by default.
 #' @param strategy `"sequential"`, `"random"` or `"optuna"`.
@@ -24,7 +24,8 @@ auto <- function(table, target, exposure = NULL, weight = NULL, offset = NULL, c
                  test_share = 0.2, folds = NULL, family = NULL, tweedie_power = 1.5,
                  models = NULL, objective = "deviance", ensemble = "stacking", budget = NULL,
                  time_limit = NULL, seed = 0, strategy = "sequential", refit = FALSE,
-                 workers = NULL, ray = NULL, run_timeout = 3600, out = NULL, progress = TRUE) {
+                 workers = NULL, ray = NULL, run_timeout = 3600, out = NULL, progress = TRUE,
+                 coordinates = NULL, nested = NULL, ordered = NULL) {
   if (inherits(table, "recipe") || inherits(target, "recipe")) {
     refuse("`auto()` chooses the preprocessing itself. To tune behind a recipe, use `rt_tune()`.")
   }

@@ -13,18 +13,22 @@
 #' @param early_stopping,patience Stop on a tenth of the rows, after `patience` epochs without a
 #'   gain.
 #' @param seeds,random_state How many networks are averaged, and the first one's seed.
-#' @param glm,formula `"auto"`, the name of a GLM for freMTPL2freq, or a one-sided formula.
-#' @param penalty The prior precision of a level's effect: by default 25 for `"auto"`, else none.
-#' @param smoothing,knots The stiffness of the automatic splines, and their number of pieces.
+#' @param glm,formula `"auto"`, which is a [TariffModel()] without interactions; the name of a GLM
+#'   for freMTPL2freq; or a one-sided formula.
+#' @param base What the network builds on: `"glm"`, or `"tariff"` for a [TariffModel()].
+#' @param penalty With a formula, the prior precision of each coefficient; by default there is none.
+#'   With `"auto"`, how hard levels shrink, where 25 leaves their credibility as learned.
+#' @param smoothing With `"auto"`, the same for numbers, where 5 leaves it as learned.
+#' @param knots The pieces of a formula's `spline()`. With `"auto"`, a number starts from 8 bins a knot.
 #' @param family,tweedie_power The response's distribution, as in [rt_tune()]. A negative binomial
 #'   fit has the estimated `theta`.
 #' @param categorical Numeric columns to treat as categories.
-#' @param object A model from `CANN()` or `GLM()`; for `predict()`, a fitted one.
+#' @param object A model from `CANN()`, `GLM()` or [TariffModel()]; for `predict()`, a fitted one.
 #' @param x,new_data Data frames of features.
-#' @param y,exposure,sample_weight,offset,baseline Vectors with a value a row. A CANN starts from
-#'   `baseline`, in annual rates, where that is given. In `CANN()` and `GLM()`, `exposure` and `offset`
-#'   are instead the names of columns of `x` that hold them. A column of hardhat's case weights in `x`
-#'   is the `sample_weight`.
+#' @param y,exposure,sample_weight,offset,baseline Vectors with a value a row. A CANN or a tariff
+#'   starts from `baseline`, in annual rates, where that is given. In `CANN()` and `GLM()`,
+#'   `exposure` and `offset` are instead the names of columns of `x` that hold them. A column of
+#'   hardhat's case weights in `x` is the `sample_weight`.
 #' @param ... Not used.
 #' @return An `rsmtune_model`. `predict()` returns a tibble with `.pred`, the expected target over
 #'   `exposure` or, without it, over one unit. A fitted GLM has `coef()`.
@@ -39,7 +43,7 @@ CANN <- function(hidden = c(20, 15, 10), epochs = 100, batch_size = 10000, optim
                  learning_rate = NULL, activation = "tanh", embedding = 2, bins = 0,
                  weight_decay = 0, averaging = 0, early_stopping = FALSE, patience = 8, seeds = 1,
                  random_state = 0, glm = "auto", family = "poisson", tweedie_power = 1.5,
-                 categorical = NULL, exposure = NULL, offset = NULL) {
+                 categorical = NULL, exposure = NULL, offset = NULL, base = "glm") {
   new_model("CANN", given_arguments())
 }
 
@@ -81,6 +85,8 @@ fit.rsmtune_model <- function(object, x, y, exposure = NULL, sample_weight = NUL
   fitted <- core("fit", c(list(estimator = stored(object), X = x[setdiff(names(x), weights)]), vectors))
   object$bytes <- fitted$bytes
   object$theta <- fitted$theta
+  object$tariff <- fitted$tariff
+  object$cells <- fitted$cells
   object$coefficients <- unlist(fitted$coefficients)
   object
 }
@@ -100,6 +106,7 @@ predict.rsmtune_model <- function(object, new_data, exposure = NULL, offset = NU
 print.rsmtune_model <- function(x, ...) {
   cat(sprintf("A %s, %s\n", x$kind, if (is.null(x$bytes)) "not yet fitted" else "fitted"))
   if (!is.null(x$coefficients)) print(x$coefficients)
+  if (!is.null(x$cells)) print(x$cells)
   invisible(x)
 }
 

@@ -102,6 +102,7 @@ use_formula <- function(arguments, replay, call) {
   features <- setdiff(features, unlist(lapply(offsets, all.vars)))
   arguments$target <- as.character(variables[[1]])
   arguments$table <- with_offset(table, replay$offset)
+  features <- c(features, unlist(arguments[c("coordinates", "nested")]), names(arguments$nested))
   unused <- setdiff(names(table), c(arguments$target, features, role_columns(arguments)))
   arguments$table <- arguments$table[setdiff(names(arguments$table), setdiff(unused, arguments$ignore))]
   arguments

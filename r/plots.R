@@ -5,7 +5,7 @@
 #' @param object A result.
 #' @param type Of the experiment: `"effects"`, `"half_normal"`, `"progress"`, `"curve"`,
 #'   `"descent"`, `"contour"`, `"surface"`, `"interaction"`, `"residuals"`, `"confirmation"`, and
-#'   for a factorial `"folds"`. Of the model: `"lift"`, `"double_lift"`, `"lorenz"`,
+#'   for a factorial `"folds"`. Of the model: `"sizes"`, `"lift"`, `"double_lift"`, `"lorenz"`,
 #'   `"calibration"`, `"importance"`, `"dislocation"` and `"departures"`. Of one column:
 #'   `"actual_expected"`, `"partial_dependence"` and `"relativities"`.
 #' @param column That column, by default the most important; for a double lift, `"glm"` or

@@ -49,11 +49,13 @@ on_rows <- function(x, method, new_data, ..., prepared = FALSE, call = rlang::ca
 
 #' Rating tables and the report
 #'
-#' A result's `tariff` is its model as a base rate and tables of relativities: exact and with
-#' standard errors for a GLM, and distilled from any other model. `export_tariff()` writes it,
-#' and `predict_tariff()` prices with it. `save_report()` writes the study's HTML report.
+#' A result's `tariff` is its model as a base rate and tables of relativities, with a row for each
+#' band or level; its `cells` have a row for each relativity. They are the model itself for a tariff
+#' and the automatic GLM, and are fitted to the scores of a network or of trees. `export_tariff()`
+#' writes the tables, and `predict_tariff()` prices with them. `save_report()` writes the study's
+#' HTML report.
 #'
-#' @param x A result.
+#' @param x A result or, for the tables, a fitted [TariffModel()].
 #' @param path A `.csv` or `.xlsx` file; for the report, an `.html` file.
 #' @param overwrite Replace a file that is no earlier tariff or report. Without it, that is refused.
 #' @inheritParams results
@@ -85,6 +87,6 @@ save_report <- function(x, path, overwrite = FALSE) {
 }
 
 tariff_method <- function(x, name, arguments, call = rlang::caller_env()) {
-  if (is.null(x$tariff)) refuse("Only `rt_tune()` and `auto()` make a tariff.", call = call)
+  if (is.null(x$tariff)) refuse("Only `rt_tune()`, `auto()` and a fitted `TariffModel()` have a tariff.", call = call)
   core("tariff", list(on = stored(x), name = name, arguments = arguments), call)
 }

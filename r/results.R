@@ -3,7 +3,8 @@
 #' What [rt_tune()], [auto()], [minimize()] and [factorial_cv()] return is R data alone, the model
 #' included, so it survives `saveRDS()`. Its parts are `best`, `runs`, `effects`, `test` and
 #' `notes`. A search adds `verdict`, `comparisons`, `noise`, `region`, `cheapest` and
-#' `surfaces`; on a table, also `review`, a list of tables, and `tariff`. A factorial
+#' `surfaces`; on a table, also `review`, a list of tables, and the rating tables in `tariff` and
+#' `cells`. Where a tariff was tuned, `sizes` has its validation deviance at each size. A factorial
 #' adds `scores`, `fold_effects` and `decision`.
 #'
 #' @param x,object A result.

@@ -15,6 +15,12 @@
 #' @param baseline The column of the tariff in force, as an annual rate.
 #' @param baseline_is_amount The tariff is an amount for each row's exposure.
 #' @param monotone `"+"` or `"-"`, named by column: the price never moves the other way.
+#'   The column is a number or, for the tariff, the GLM and the CANN, an ordered factor.
+#' @param coordinates The two columns that place a policy on a map, from which a tariff makes zones.
+#' @param nested Parents named by their columns, such as `c(model = "make")`. In a tariff, a
+#'   column's levels shrink toward their parent's, and a new level takes that.
+#' @param ordered A named list: by column, its levels from first to last. An ordered factor needs
+#'   no entry.
 #' @param control Columns that are fitted but held at one value in prices, by default the latest;
 #'   or a named list of those values.
 #' @param audit Columns that are never fitted, but by which actual against expected is reported.
@@ -35,8 +41,8 @@
 #'   scoring row numbers.
 #' @param family,tweedie_power `"poisson"`, `"negative_binomial"`, `"gamma"`, `"tweedie"`,
 #'   `"gaussian"` or `"binomial"`; by default inferred, and shown.
-#' @param model `"cann"`, `"catboost"`, `"lightgbm"`, `"forest"`, `"glm"`, or an
-#'   [sklearn_estimator()].
+#' @param model `"cann"`, `"tariff"`, `"catboost"`, `"lightgbm"`, `"forest"`, `"glm"`, or an
+#'   [sklearn_estimator()]. [TariffModel()] describes the settings of a tariff.
 #' @param glm The GLM under the CANN and in the comparison: `"auto"`, the name of a GLM for
 #'   freMTPL2freq such as `"glm3"`, or a formula.
 #' @param space A named list of [factors]; by default the model's usual ones. With `list()`, nothing
@@ -63,7 +69,8 @@ rt_tune <- function(table, target, exposure = NULL, weight = NULL, offset = NULL
                     space = NULL, params = NULL, budget = NULL, seed = 0,
                     strategy = "sequential", options = NULL, tolerance = NULL, refit = FALSE,
                     workers = NULL, device = "auto", ray = NULL, run_timeout = 3600, out = NULL,
-                    progress = TRUE, count = NULL, objective = "deviance", time_limit = NULL) {
+                    progress = TRUE, count = NULL, objective = "deviance", time_limit = NULL,
+                    coordinates = NULL, nested = NULL, ordered = NULL) {
   input <- table_arguments(given_arguments())
   new_result(core("tune", input$arguments), input$replay)
 }
@@ -115,7 +122,7 @@ factorial_cv <- function(table, target, grid, exposure = NULL, weight = NULL, of
                          workers = NULL, run_timeout = 3600, progress = TRUE, out = NULL,
                          count = NULL, baseline_is_amount = FALSE, control = NULL, audit = NULL,
                          claims = NULL, key = NULL, cap = NULL, refit = FALSE, device = "auto",
-                         ray = NULL) {
+                         ray = NULL, coordinates = NULL, nested = NULL, ordered = NULL) {
   input <- table_arguments(given_arguments())
   new_result(core("factorial_cv", input$arguments), input$replay)
 }

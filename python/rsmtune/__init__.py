@@ -24,6 +24,7 @@ _MODULES = {
     "integrations.ray": ["RSMSearcher"],
     "integrations.sklearn": ["RSMSearchCV"],
     "models.estimators": ["CANN", "GLM"],
+    "pricing.estimator": ["TariffModel"],
     "study.factorial_cv": ["factorial_cv"],
     "study.objective": ["Study", "minimize"],
     "study.result": ["Result", "load_result"],

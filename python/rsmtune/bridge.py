@@ -28,7 +28,7 @@ from rsmtune.pricing.monitoring import Evaluation
 from rsmtune.pricing.tariff import Tariff
 from rsmtune.store.models import read_model, write_model
 from rsmtune.store.results import surface_runs
-from rsmtune.study.result import Usable
+from rsmtune.study.result import Result, Usable
 
 TAG = ".rsmtune"
 _KINDS = {"InputError": "input", "SetupError": "setup", "StudyError": "study"}
@@ -134,6 +134,8 @@ def to_r(value: Any) -> Any:
         hidden = ("model", "journal", "study")
         shown = {name: each for name, each in _fields(value).items() if name not in hidden}
         packed = _pack(lambda folder: value.save(folder, report=False))
+        if shown.get("tariff"):
+            shown["cells"] = shown["tariff"].cells
         return to_r(shown | {"charts": value.charts}) | {"text": repr(value), "bytes": packed}
     if isinstance(value, Tariff):
         return to_r(value.table)
@@ -194,11 +196,18 @@ def _unpack(packed: bytes, read: Any) -> Any:
 def _fit(estimator: Any, **data: Any) -> dict[str, Any]:
     estimator.fit(**data)
     coefficients = getattr(estimator, "coefficients_", None)
+    tariff = getattr(estimator, "tariff_", None)
     return {
         "bytes": _pack(partial(write_model, estimator.model_)),
         "coefficients": coefficients,
         "theta": estimator.theta_,
+        "tariff": tariff,
+        "cells": tariff and tariff.cells,
     }
+
+
+def _tariff_of(fitted: Any) -> Tariff | None:
+    return fitted.tariff if isinstance(fitted, Result) else fitted.tariff_
 
 
 def _replay(arguments: Mapping[str, Any], history: list[Any]) -> Any:
@@ -229,7 +238,7 @@ _HELPERS = {
     "replay": _replay,
     "save_keras": lambda on, path: on.to_keras().save(path),
     "sklearn": _sklearn,
-    "tariff": lambda on, name, arguments: getattr(on.tariff, name)(**arguments),
+    "tariff": lambda on, name, arguments: getattr(_tariff_of(on), name)(**arguments),
 }
 
 

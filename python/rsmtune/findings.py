@@ -68,6 +68,7 @@ class SearchFindings(Findings):
     leaderboard: pd.DataFrame | None = None
     ensemble: pd.DataFrame | None = None
     curve: pd.DataFrame | None = None
+    sizes: pd.DataFrame | None = None
     fallback: Fallback | None = None
     cut_short_at: float | None = None
 

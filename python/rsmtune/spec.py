@@ -8,7 +8,7 @@ so that `rsmtune --help` is instant.
 import difflib
 import inspect
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, Field, dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -85,6 +85,20 @@ class Roles:
         "you map each column to its value.",
         list[str] | dict[str, str | float | int],
     )
+    coordinates: Sequence[str] = _columns(
+        "The two columns that place a policy on a map, from which a tariff makes zones."
+    )
+    nested: Any = declare(
+        None,
+        "By category, the coarser one that holds it, such as a vehicle model's make. In a tariff "
+        "its levels shrink toward that parent.",
+        dict[str, str],
+    )
+    ordered: Any = declare(
+        None,
+        "By category, its levels from first to last. Ordered factors need no entry.",
+        dict[str, list[str | int | float]],
+    )
 
     def __post_init__(self) -> None:
         """Bring each role to one form: a list, or a dict of signs or of held values."""
@@ -97,19 +111,40 @@ class Roles:
         if not isinstance(control, Mapping):
             control = dict.fromkeys(_listed(control))
         plain["control"] = {name: None if held == "" else held for name, held in control.items()}
+        if len(set(plain["coordinates"])) != len(plain["coordinates"]) or (
+            len(plain["coordinates"]) not in (0, 2)
+        ):
+            raise InputError(f"`coordinates` must name two columns, not {self.coordinates!r}.")
+        nested, ordered = self.nested or {}, self.ordered or {}
+        if not isinstance(nested, Mapping) or not all(isinstance(n, str) for n in nested.values()):
+            raise InputError(f"`nested` must map each column to its parent, not {nested!r}.")
+        if not isinstance(ordered, Mapping) or not all(map(is_list, ordered.values())):
+            raise InputError(f"`ordered` must map columns to lists of levels, not {ordered!r}.")
+        plain["nested"] = dict(nested)
+        plain["ordered"] = {name: list(levels) for name, levels in ordered.items()}
         for role, value in plain.items():
             object.__setattr__(self, role, value)
 
     @property
     def vouched(self) -> set[str]:
         """Columns that the user named as features, which no check then leaves out."""
-        return {*self.keep, *self.monotone, *self.control}
+        return {*self.keep, *self.monotone, *self.control, *self.coordinates, *self.categories}
+
+    @property
+    def categories(self) -> set[str]:
+        """Columns that are categories because they are nested or ordered."""
+        return {*self.nested, *self.nested.values(), *self.ordered}
 
     @property
     def withheld(self) -> set[str]:
         """Columns that are no features. The period is one only as a control."""
         named = {getattr(self, role) for role in SINGLE_ROLES} - {None}
         return (named | {*self.ignore, *self.audit}) - ({self.time} & set(self.control))
+
+
+def is_list(value: Any) -> bool:
+    """Whether a value is a list, a tuple or an array, and not a text or a mapping."""
+    return isinstance(value, Iterable) and not isinstance(value, str | Mapping)
 
 
 def _listed(names: Names | None) -> list[str]:
@@ -209,7 +244,8 @@ class Execution:
 
 
 _MODELS = (
-    "cann, catboost, lightgbm, forest or glm. A call may give a scikit-learn estimator instead."
+    "cann, tariff, catboost, lightgbm, forest or glm. A call may give a scikit-learn estimator "
+    "instead."
 )
 _GLM = "The GLM under the CANN and in the comparison: auto, a recipe's name or a formula."
 _PARAMS = "Settings to hold fixed, by name."
@@ -252,8 +288,8 @@ class AutoOptions:
 
     models: Sequence[Any] | None = declare(
         None,
-        "Some of lightgbm, gam, glm, catboost, cann and forest. A call may add scikit-learn "
-        "estimators. The first, untuned, is the default to beat.",
+        "Some of lightgbm, tariff, gam, glm, catboost, cann and forest. A call may add "
+        "scikit-learn estimators. The first, untuned, is the default to beat.",
         list[str],
     )
     objective: Any = declare("deviance", _OBJECTIVE, str)

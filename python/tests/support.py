@@ -84,3 +84,51 @@ def with_cell(column, value, row=7):
 def invoke(*arguments):
     """Run the command in this process."""
     return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def policies_with(rate, family="poisson", rows=20_000, seed=0):
+    """Policies whose true annual `rate` is a function of the table, and their experience `y`."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "age": rng.integers(18, 80, rows),
+            "zone": rng.choice(list("abcdefgh"), rows),
+            "fuel": rng.choice(["x", "y"], rows),
+            "value": rng.lognormal(9, 1, rows),
+            "start": np.datetime64("2020-01-01") + rng.integers(0, 1096, rows),
+            "years": rng.uniform(0.05, 1, rows),
+        }
+    )
+    table["rate"] = rate(table)
+    mean = table.rate * table.years
+    counts = rng.poisson(mean)
+    y = {
+        "poisson": counts,
+        "overdispersed": 3 * rng.poisson(mean / 3),
+        "binomial": 1 * (counts > 0),
+        "tweedie": counts * rng.lognormal(-0.5, 1, rows),
+        "gamma": mean * rng.lognormal(-0.5, 1, rows),
+        "gaussian": mean + rng.normal(0, 0.2, rows) * np.sqrt(table.years),
+    }[family]
+    return table.assign(y=y)
+
+
+def fitted_tariff(table, **arguments):
+    """A tariff of `y` over `years`, on all other columns but the true `rate`."""
+    features = table.drop(columns=["y", "years", "rate"], errors="ignore")
+    return rt.TariffModel(**arguments).fit(features, table.y, exposure=table.get("years"))
+
+
+def rows_of_table(model, column):
+    """The rows of a column's own table."""
+    table = model.tariff_.table
+    return table[table.table.str.partition(": ")[2] == column]
+
+
+def cells_of(table):
+    """The number of distinct relativities in each table, in all."""
+    return (
+        table.groupby("table")["relativity" if "relativity" in table else "addition"]
+        .nunique()
+        .sum()
+    )

@@ -1,6 +1,8 @@
 import re
 import tomllib
 
+import pytest
+
 from rsmtune.doe.factors import Space
 from rsmtune.study_file import StudyFile
 from support import ROOT, python
@@ -14,6 +16,15 @@ def test_the_python_page_runs_as_a_script_without_a_main_guard(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text("\n".join(blocks("docs/python.md", "python")))
     assert python("page.py").count("Verdict:") == 1
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_the_tariff_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,), names = blocks("docs/tariff.md", "python"), {}
+    exec(code, names)
+    assert len(names["model"].tariff_.cells) <= 60
+    assert (tmp_path / "tariff.xlsx").exists()
 
 
 def test_the_study_file_example_is_valid():

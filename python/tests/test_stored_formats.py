@@ -85,6 +85,21 @@ def test_a_finished_study_is_not_run_again(name, tmp_path):
     ).read_bytes()
 
 
+def test_a_study_of_the_usual_models_is_known_although_the_tariff_has_joined_them(tmp_path):
+    study = COUNTS | {"budget": 1, "out": tmp_path}
+    policies = pd.read_csv(FORMAT_1 / "policies.csv")
+    first = rt.auto(
+        policies, models=["lightgbm", "gam", "glm", "catboost", "cann", "forest"], **study
+    )
+    with pytest.raises(rt.StudyError, match="models"):
+        rt.auto(policies, **study)
+    stored = json.loads((tmp_path / "study.json").read_text())
+    del stored["revision"]
+    (tmp_path / "study.json").write_text(json.dumps(stored))
+    assert rt.auto(policies, **study).runs.equals(rt.load_result(tmp_path).runs)
+    assert rt.load_result(tmp_path).test == first.test
+
+
 def test_other_data_is_still_refused(tmp_path):
     with pytest.raises(rt.StudyError, match="other data"):
         resumed("glm", "unfinished-glm", tmp_path, VehPower=5)

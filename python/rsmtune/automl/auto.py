@@ -11,7 +11,13 @@ import pandas as pd
 from rsmtune.automl.candidates import candidates, known_entries, pipeline_choices
 from rsmtune.automl.ensembles import ENSEMBLES, find_ensembles, single_model_runs
 from rsmtune.automl.pipeline import Pipeline, PipelineLearner
-from rsmtune.automl.searching import Searcher, optuna_sampler, pipeline_of, tries_choices
+from rsmtune.automl.searching import (
+    Searcher,
+    in_running_order,
+    optuna_sampler,
+    pipeline_of,
+    tries_choices,
+)
 from rsmtune.compute.devices import place
 from rsmtune.doe.factors import Settings
 from rsmtune.errors import InputError, StudyError
@@ -22,6 +28,7 @@ from rsmtune.evaluation.finishing import Handover
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.objective import Objective
 from rsmtune.evaluation.preparation import prepare
+from rsmtune.evaluation.sizes import size_curve
 from rsmtune.models.linear.glm import AUTOMATIC_GLM
 from rsmtune.models.metrics import Actuals
 from rsmtune.models.setup import describe_task
@@ -36,6 +43,8 @@ from rsmtune.study.searches import ModelSearch
 from rsmtune.study.session import run_study
 
 DEFAULT_BUDGET = 60
+# The usual models of the studies that were stored in format 1.
+_FIRST_MODELS = ("lightgbm", "gam", "glm", "catboost", "cann", "forest")
 
 
 @AUTO.documented
@@ -65,9 +74,11 @@ class Auto(ModelSearch):
         rows, known = partition.parts(partition.folds[0])[0], known_entries()
         is_one = isinstance(options.models, str) or hasattr(options.models, "fit")
         listed = [options.models] if is_one else list(options.models or known)
-        task = describe_task(rows, partition.family, partition.roles.monotone)
+        task = describe_task(rows, partition.family, partition.roles)
         self.models, self.notes = candidates(listed, len(rows), task)
-        self.choices = pipeline_choices(rows, partition.family)
+        self.choices = pipeline_choices(rows, task)
+        if not any(each.entry.takes_choices for each in self.models.values()):
+            self.choices = {}
         actuals = Actuals.of(partition.family, rows)
         self.objective = Objective.of(options.objective, actuals)
         first = next(iter(self.models))
@@ -87,11 +98,14 @@ class Auto(ModelSearch):
             "budget": self.budget,
             "seed": seed,
         }
+        if not options.models:
+            self.earlier_defaults = {"models": [n for n in self.models if n in _FIRST_MODELS]}
         self.plan = [*self.notes, self._plan()]
 
     def _plan(self) -> str:
         runs = single_model_runs(self.kind, self.budget)
-        plan = f"Plan: at most {self.budget} runs of {', '.join(list(self.models)[:runs])}"
+        names = in_running_order(list(self.models)[:runs], self.models)
+        plan = f"Plan: at most {self.budget} runs of {', '.join(names)}"
         if self.choices and tries_choices(self.strategy, runs, len(self.models)):
             plan += f"; stages: {', '.join(self.choices)}"
         return f"{plan}."
@@ -114,6 +128,11 @@ class Auto(ModelSearch):
         if single is None or (has_standby_default and not default_has_ended):
             # Nothing shows that the models which did finish are better than the default.
             return None
+        for pipeline in map(pipeline_of, self.searcher.leaders()):
+            if self.sizes is None:
+                candidate = self.models[pipeline.model]
+                settings = {**candidate.fixed, **pipeline.settings}
+                self.sizes = size_curve(evaluator, candidate.learner, settings)
         if self.ensemble and self.ensemble.loss < single.loss:
             return self.ensemble
         if self.ensemble:

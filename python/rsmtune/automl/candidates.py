@@ -11,7 +11,6 @@ from rsmtune.automl.preprocessing import PREPROCESSORS
 from rsmtune.data.portfolio import Portfolio
 from rsmtune.doe.factors import Choice, Space
 from rsmtune.errors import InputError
-from rsmtune.models.families import Family
 from rsmtune.models.protocol import AutoEntry, Learner, Settings, Task
 from rsmtune.models.registry import MODELS, find_learner
 from rsmtune.models.setup import default_space, fixed_settings
@@ -68,14 +67,15 @@ def candidates(
     return found, notes
 
 
-def pipeline_choices(rows: Portfolio, family: Family) -> dict[str, Choice]:
+def pipeline_choices(rows: Portfolio, task: Task) -> dict[str, Choice]:
     """The choices beside the model that could change something on these rows."""
-    features = rows.features
+    features, family = rows.features, task.family
     is_categorical = features.dtypes == "category"
     applies = {
         "selection": features.shape[1] > 1,
         "imputation": features.loc[:, ~is_categorical].isna().any(axis=None),
-        "encoding": is_categorical.any(),
+        # An encoded category would lose its constraint.
+        "encoding": is_categorical.any() and not task.monotone_levels,
         "scaling": not is_categorical.all(),
     }
     choices = {

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,11 @@ def best_of_each_model(runs: Sequence[Run]) -> list[Run]:
     return list(best.values())
 
 
+def in_running_order(names: Sequence[str], models: Mapping[str, Candidate]) -> list[str]:
+    """The quick models first, so that a short time limit still finds a good one."""
+    return sorted(names, key=lambda name: not models[name].entry.is_quick)
+
+
 def _models_to_refine(runs_left: int) -> int:
     return int(np.clip(runs_left // 12, 1, len(_SHARES)))
 
@@ -120,9 +126,8 @@ class Searcher:
         end = evaluator.used + budget
         with suppress(Spent):
             runs = []
-            # The quick models go first, so that a short time limit still finds a good one.
-            for is_quick in (True, False):
-                group = [name for name in names if self.models[name].entry.is_quick == is_quick]
+            in_order = in_running_order(names, self.models)
+            for _, group in groupby(in_order, lambda name: self.models[name].entry.is_quick):
                 defaults = [
                     Pipeline(n, self.models[n].default, {}, scope.features, scope.after)
                     for n in group
@@ -147,8 +152,12 @@ class Searcher:
 
     def _screen(self, leaders: list[Run], most_runs: int) -> list[Run]:
         """Try choices and models in a D-optimal design. A model adopts choices that then help."""
-        if not (self.choices and most_runs):
+        as_they_are = [
+            r for r in leaders if not self.models[pipeline_of(r).model].entry.takes_choices
+        ]
+        if not (self.choices and most_runs) or as_they_are == leaders:
             return leaders
+        leaders = [run for run in leaders if run not in as_they_are]
         by_model = {pipeline_of(run).model: pipeline_of(run) for run in leaders}
         space = Space(
             {**self.choices, **({"model": Choice(list(by_model))} if len(by_model) > 1 else {})}
@@ -180,7 +189,7 @@ class Searcher:
             points[:, j] = levels[j]
             best[name] = space[name].decode(levels[j][int(np.argmin(matrix(points) @ beta))])
         runs += self._run("screening", [pipeline(best | {"model": model}) for model in by_model])
-        return best_of_each_model(runs)
+        return best_of_each_model([*as_they_are, *runs])
 
     def _refine(self, leaders: list[Run], budget: int, scope: Scope) -> None:
         """The default strategy on each model, a batch each in turn, to keep workers busy."""
@@ -210,7 +219,7 @@ class Searcher:
     ) -> Pipeline:
         """A pipeline from `pick`, which takes one of some levels, and `number`, a coded value."""
         model, choices = pick("model", names), {}
-        if scope.is_main:
+        if scope.is_main and self.models[model].entry.takes_choices:
             choices = self._departures(
                 {name: pick(name, c.levels) for name, c in self.choices.items()}
             )

@@ -145,7 +145,8 @@ def export(
 ) -> None:
     """Write the model as a base rate and tables of relativities."""
     with _plain_errors():
-        if (tariff := getattr(_open(folder, flags["trusted"]), "tariff", None)) is None:
+        tariff = getattr(_open(folder, flags["trusted"]), "tariff", None)
+        if tariff is None:
             raise InputError(f"The study in {folder} has no tariff; `tune` and `auto` make one.")
         tariff.export(out, overwrite=flags["overwrite"])
     print(f"{tariff}. It is in {out}.")

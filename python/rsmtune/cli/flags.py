@@ -54,7 +54,14 @@ def study_flags(
 
 
 # How several values are written in a flag. `--param` is repeated, since a value may hold a comma.
-_SPELLINGS = {"monotone": "COL:+,COL:-", "control": "COL,COL=VALUE", "params": "NAME=VALUE"}
+_SPELLINGS = {
+    "monotone": "COL:+,COL:-",
+    "control": "COL,COL=VALUE",
+    "nested": "COL:PARENT",
+    "ordered": "COL:A<B<C",
+    "coordinates": "LONG,LAT",
+    "params": "NAME=VALUE",
+}
 _FLAG_NAMES = {"params": "param"}
 
 
@@ -102,15 +109,15 @@ def with_flags(*groups: Command | spec.Command[Any]) -> Callable[[Command], Comm
     return add
 
 
-def _pairs(texts: list[str], separator: str, flag: str) -> dict[str, Any]:
+def _pairs(texts: list[str], separator: str, flag: str, *, as_text: bool = False) -> dict[str, Any]:
     pairs = {}
     for text in texts:
-        name, _, value = text.partition("=") if separator == "=" else text.rpartition(separator)
+        name, _, value = text.rpartition(":") if flag == "--monotone" else text.partition(separator)
         if not name or not (value or flag == "--control"):
             raise InputError(f"{flag} takes NAME{separator}VALUE, not {text!r}.")
         pairs[name] = value
         with suppress(ValueError):
-            pairs[name] = json.loads(value)
+            pairs[name] = value if as_text else json.loads(value)
     return pairs
 
 
@@ -120,7 +127,7 @@ def as_arguments(flags: dict[str, Any]) -> dict[str, Any]:
         name: value for name, value in flags.items() if value is not None and value is not False
     }
     for name, value in given.items():
-        if not isinstance(value, list) or name == "param":
+        if not isinstance(value, list) or name in ("param", "ordered"):
             continue
         given[name] = [part.strip() for each in value for part in each.split(",")]
     for name, separator in (("monotone", ":"), ("control", "="), ("param", "=")):
@@ -128,4 +135,17 @@ def as_arguments(flags: dict[str, Any]) -> dict[str, Any]:
             given["params" if name == "param" else name] = _pairs(
                 given.pop(name), separator, f"--{name}"
             )
+    if "nested" in given:
+        given["nested"] = _pairs(given["nested"], ":", "--nested", as_text=True)
+    if "ordered" in given:
+        orders = _pairs(given["ordered"], ":", "--ordered", as_text=True)
+        given["ordered"] = {name: _levels(text) for name, text in orders.items()}
     return given
+
+
+def _levels(text: str) -> list[str]:
+    """The levels of ``A<B<C``; or of a JSON list, for levels that hold such a sign themselves."""
+    with suppress(ValueError):
+        if isinstance(levels := json.loads(text), list):
+            return levels
+    return text.split("<")

@@ -40,8 +40,31 @@ def band_of(values: Floats, starts: Sequence[float]) -> Ints:
 
 def band_names(starts: Sequence[float]) -> list[str]:
     """The bands of `band_of` in words."""
-    texts = [f"{start:.10g}" for start in starts]
+    return _half_open([f"{start:.10g}" for start in starts])
+
+
+def _half_open(texts: Sequence[str]) -> list[str]:
     if len(texts) < 2:
         return ["all", MISSING_LEVEL]
     inner = [f"{low} to <{high}" for low, high in pairwise(texts[1:])]
     return [f"<{texts[1]}", *inner, f"{texts[-1]}+", MISSING_LEVEL]
+
+
+def whole_band_names(starts: Sequence[float], *, is_date: bool) -> list[str]:
+    """The bands of whole numbers or of days, each named by its first and last: 18-20, 21+."""
+
+    def text(value: float) -> str:
+        return str(np.datetime64(int(value), "D")) if is_date else f"{value:.0f}"
+
+    def name(first: float, last: float) -> str:
+        joint = " to " if is_date or first < 0 else "-"
+        return text(first) if first == last else f"{text(first)}{joint}{text(last)}"
+
+    closed = [name(start, following - 1) for start, following in pairwise(starts)]
+    return [*closed, f"{text(starts[-1])}{' on' if is_date else '+'}", MISSING_LEVEL]
+
+
+def time_band_names(starts: Sequence[float]) -> list[str]:
+    """The bands of moments, given in days since 1970, in words."""
+    moments = (np.array(starts) * 86_400).round().astype("datetime64[s]")
+    return _half_open(np.datetime_as_string(moments, "auto").tolist())

@@ -1,13 +1,15 @@
 """Whether each feature is a number or a category, as its values show."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rsmtune.data.columns import (
     MISSING_LEVEL,
+    RARE_LEVEL,
     TRUTH_WORDS,
     Floats,
     as_labels,
@@ -17,10 +19,13 @@ from rsmtune.data.columns import (
     with_levels_renamed,
 )
 from rsmtune.data.numbers import SPREADSHEET_ERROR, are_codes
+from rsmtune.data.schema import Column
 from rsmtune.data.texts import Texts
+from rsmtune.errors import InputError
 
 # Up to this many distinct numbers in a column of text are harmless as levels.
 _FEW_VALUES = 20
+_OUT_OF_ORDER = [MISSING_LEVEL, RARE_LEVEL]
 
 
 def read_features(table: pd.DataFrame, categorical: Sequence[str]) -> pd.DataFrame:
@@ -32,6 +37,28 @@ def read_features(table: pd.DataFrame, categorical: Sequence[str]) -> pd.DataFra
         else:
             features[name] = _as_levels(column)
     return pd.DataFrame(features, index=pd.RangeIndex(len(table)))
+
+
+def level_orders(
+    table: pd.DataFrame, features: pd.DataFrame, declared: Mapping[str, Sequence[Any]]
+) -> dict[str, list[str]]:
+    """For each ordered category its levels in order: as `declared`, or as its type has them."""
+    orders = {}
+    for name, column in features.select_dtypes("category").items():
+        is_typed = table[name].dtype == "category" and table[name].cat.ordered
+        if name not in declared and not is_typed:
+            continue
+        levels = column.cat.categories
+        listed = pd.Series(
+            declared.get(name) or list(table[name].cat.categories if is_typed else ())
+        )
+        # The list may spell a level otherwise than the table does.
+        codes = Column(name, tuple(levels)).codes(listed.astype(object))
+        in_order = levels[pd.unique(codes[codes >= 0])].difference(_OUT_OF_ORDER, sort=False)
+        if len(lacking := levels.difference([*in_order, *_OUT_OF_ORDER])):
+            raise InputError(f"`ordered` gives no place to the level {lacking[0]!r} of {name!r}.")
+        orders[name] = list(in_order)
+    return orders
 
 
 def is_quantity(column: pd.Series) -> bool:

@@ -1,7 +1,8 @@
 """The checked portfolio that column roles make of a table."""
 
 import hashlib
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +42,7 @@ class Portfolio:
     uncapped: Floats | None = None  # the real cost, where the target is capped
     audit: pd.DataFrame | None = None
     dates: tuple[str, ...] = ()  # the features whose numbers are days since 1970
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of ordered categories
 
     def __len__(self) -> int:
         return len(self.target)
@@ -115,6 +117,7 @@ def assemble(
         count=count,
         audit=selection.audit,
         dates=selection.dates,
+        orders=selection.orders,
     )
     return portfolio.take(np.flatnonzero(~empty)) if empty.any() else portfolio, notes
 

@@ -1,8 +1,9 @@
 """What a model learned about its columns, replayed on any later table."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -41,15 +42,19 @@ class Column:
     starts: tuple[float, ...] = ()
     span: tuple[float, ...] = ()  # the least and the greatest value
     is_date: bool = False  # whether its numbers are days since 1970
+    order: tuple[str, ...] = ()  # an ordered category's levels, from first to last
 
     @classmethod
-    def learn(cls, name: str, column: pd.Series, volume: Floats, *, is_date: bool = False) -> Self:
+    def learn(
+        cls, name: str, column: pd.Series, volume: Floats, order: Sequence[str], *, is_date: bool
+    ) -> Self:
         """Describe a column of floats or categories."""
         if column.dtype == "category":
             totals = np.bincount(column.cat.codes, volume)
             seen = np.flatnonzero(totals)
             shares = totals[seen] / totals.sum()
-            return cls(name, tuple(column.cat.categories[seen]), tuple(shares.tolist()))
+            levels = tuple(column.cat.categories[seen])
+            return cls(name, levels, tuple(shares.tolist()), order=tuple(order))
         values = column.to_numpy()
         missing = np.isnan(values)
         present = np.zeros(1) if missing.all() else values[~missing]
@@ -64,6 +69,12 @@ class Column:
             span=(float(present.min()), float(present.max())),
             is_date=is_date,
         )
+
+    @property
+    def ranks(self) -> Ints:
+        """Each level's place in the order. Levels outside it, such as a gap, come last."""
+        ranks = pd.Index(self.order, dtype=object).get_indexer(self.levels or ())
+        return np.where(ranks < 0, len(self.order), ranks)
 
     def typical_codes(self, seed: int, count: int = _NEUTRAL_DRAWS) -> Floats:
         """Levels or bands in proportion to their shares: their mean effect is the neutral one."""
@@ -127,10 +138,19 @@ class Schema:
     columns: tuple[Column, ...]
 
     @classmethod
-    def learn(cls, features: pd.DataFrame, volume: Floats, dates: Collection[str] = ()) -> Self:
+    def learn(
+        cls,
+        features: pd.DataFrame,
+        volume: Floats,
+        dates: Collection[str] = (),
+        orders: Mapping[str, Sequence[str]] = MappingProxyType({}),
+    ) -> Self:
         """Record the levels, bands and medians of the training rows."""
-        columns = features.items()
-        return cls(tuple(Column.learn(n, each, volume, is_date=n in dates) for n, each in columns))
+        columns = (
+            Column.learn(name, column, volume, orders.get(name, ()), is_date=name in dates)
+            for name, column in features.items()
+        )
+        return cls(tuple(columns))
 
     def to_stored(self) -> dict[str, Any]:
         """The schema as the stored formats hold it."""
@@ -144,6 +164,7 @@ class Schema:
                 "starts": column.starts,
                 "span": column.span,
                 "is_date": column.is_date,
+                "order": column.order,
             }
             for column in self.columns
         ]
@@ -162,6 +183,7 @@ class Schema:
                 starts=tuple(each["starts"]),
                 span=tuple(each["span"]),
                 is_date=each.get("is_date", False),
+                order=tuple(each.get("order", ())),
             )
             for each in stored["columns"]
         )

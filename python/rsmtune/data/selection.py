@@ -1,11 +1,12 @@
 """Which columns are features, and which rows belong to one policy."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from rsmtune.data.columns import Ints, as_labels, holds_dates, holds_times, refuse_rows
-from rsmtune.data.features import is_quantity, read_features
+from rsmtune.data.features import is_quantity, level_orders, read_features
 from rsmtune.data.identifiers import Identifiers, find_identifiers, without_private_levels
 from rsmtune.errors import InputError
 from rsmtune.spec import Roles
@@ -22,6 +23,7 @@ class Selection:
     group: Ints | None
     notes: list[str]
     dates: tuple[str, ...] = ()  # the features whose numbers are days since 1970
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of ordered categories
 
 
 def select_features(table: pd.DataFrame, roles: Roles) -> Selection:
@@ -49,10 +51,11 @@ def select_features(table: pd.DataFrame, roles: Roles) -> Selection:
         )
     features = features.drop(columns=left_out, errors="ignore")
     features, pooling = without_private_levels(features, group)
-    _check_features(features, roles)
+    orders = level_orders(table, features, roles.ordered)
+    check_features(features, roles, orders)
     audit, audit_pooling = select_audit(table, roles, group)
     dates = tuple(name for name in features.select_dtypes(float) if holds_dates(table[name]))
-    return Selection(features, audit, group, [*notes, *pooling, *audit_pooling], dates)
+    return Selection(features, audit, group, [*notes, *pooling, *audit_pooling], dates, orders)
 
 
 def select_audit(
@@ -96,9 +99,15 @@ def _declared_group(column: pd.Series) -> Ints:
     return as_labels(column).codes.astype("int64")
 
 
-def _check_features(features: pd.DataFrame, roles: Roles) -> None:
+def check_features(features: pd.DataFrame, roles: Roles, ordered: Collection[str]) -> None:
+    """Refuse categories that have too many levels, or a role that needs numbers."""
     for name, column in features.select_dtypes("category").items():
         if (levels := len(column.cat.categories)) > MAX_LEVELS:
             raise InputError(f"Column {name!r} has {levels:,} levels; the limit is {MAX_LEVELS:,}.")
-        if name in roles.monotone:
-            raise InputError(f"`monotone` needs a numeric feature, and {name!r} is not one.")
+        if name in roles.monotone and name not in ordered:
+            raise InputError(
+                f"`monotone` needs a numeric feature or an ordered category, and {name!r} is "
+                "neither. Give its levels in `ordered`."
+            )
+        if name in roles.coordinates:
+            raise InputError(f"`coordinates` must be numbers, and {name!r} holds none.")

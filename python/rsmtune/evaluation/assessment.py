@@ -14,16 +14,15 @@ from rsmtune.evaluation.final_fit import FinalFit, FinalModel
 from rsmtune.evaluation.finishing import Handover, Refit
 from rsmtune.evaluation.partition import Partition
 from rsmtune.findings import SearchFindings
-from rsmtune.models.composites import Blend
 from rsmtune.models.linear.dispersion import dispersion_for_errors
 from rsmtune.models.linear.glm import Linear
 from rsmtune.models.metrics import Actuals
+from rsmtune.models.tariff.fitting import distil
 from rsmtune.pricing import explain
-from rsmtune.pricing.distil import distil
 from rsmtune.pricing.review import review
 from rsmtune.pricing.segments import segments
 from rsmtune.pricing.tabulate import tabulate
-from rsmtune.pricing.tariff import Tariff
+from rsmtune.pricing.tariff import Tariff, own_tariff
 
 TOLERANCE = 0.0005  # of the loss: a difference that no pricing decision would turn on
 Found = TypeVar("Found", bound=SearchFindings)
@@ -39,25 +38,21 @@ def _learning_actuals(partition: Partition) -> tuple[Actuals, Floats | None]:
 
 def _tariff(fit: FinalFit, final: FinalModel, learning: Actuals, baseline: Floats | None) -> Tariff:
     """A model as rating tables, whose total is right on the same rows."""
-    model, training = final.model, fit.rows.training
-    given = baseline if model.baseline and baseline is not None else 0.0
-    component, family = model.members[0], model.family
-    if isinstance(component, Blend) and len(component.parts) == 1:
-        component = component.parts[0]
-    if isinstance(component, Linear):
-        eta, parameters = (
-            learning.response.offset + final.learning,
-            np.count_nonzero(component.beta),
-        )
+    model, family = final.model, final.model.family
+    if tariff := own_tariff(model):
+        return tariff
+    # The tables hold all that the model has, but for the tariff in force.
+    given = baseline if model.baseline else None
+    training = replace(fit.rows.training, start=given)
+    if isinstance(glm := model.only_component, Linear):
+        eta, parameters = learning.response.offset + final.learning, np.count_nonzero(glm.beta)
         dispersion = dispersion_for_errors(family, learning.response, eta, int(parameters))
         # The fit's weights were scaled to a mean of one.
-        dispersion /= float(learning.response.weight.mean())
-        tables = tabulate(model, component, training.x, learning.volume, dispersion)
+        tables = tabulate(glm, training, dispersion / float(learning.response.weight.mean()))
     else:
-        tables = distil(model, training, final.learning - given, learning.volume)
-    return tables.shifted(
-        family.balance(learning.response, tables.predict_link(training.x) + given)
-    )
+        tables = distil(training, final.learning)
+    link_value = tables.predict_link(training.x) + (0.0 if given is None else given)
+    return Tariff(model, tables).shifted(family.balance(learning.response, link_value))
 
 
 def _effort(fit: FinalFit, final: FinalModel, clock: Clock) -> float:
@@ -73,10 +68,8 @@ def _model_notes(final: FinalModel, dependence: pd.DataFrame, actuals: Actuals) 
     """What the user should know of the model's own fit and shape."""
     model = final.model
     unit = float(np.abs(actuals.response.y).mean()) if model.family.link.is_additive else None
-    linear = [part for part in (*model.members, model.base) if isinstance(part, Linear)]
-    return [note for part in linear for note in part.notes] + explain.jagged_effects(
-        dependence, unit
-    )
+    of_fits = [note for part in (*model.members, model.base) if part for note in part.notes]
+    return of_fits + explain.jagged_effects(dependence, unit)
 
 
 def usual_tolerance(fit: FinalFit, final: FinalModel) -> float:
@@ -108,7 +101,7 @@ def assessed(
         if rows.baseline is None or not model.baseline
         else family.to_link(rows.baseline)
     )
-    predicted["rating_tables"] = tariff.predict_link(rows.x) + given
+    predicted["rating_tables"] = tariff.tables.predict_link(rows.x) + given
     tables = review(actuals, predicted, segments(model.schema, rows.x, test.audit))
     tables["importance"] = explain.importance(model, rows.x, actuals, given, effort)
     tables["partial_dependence"] = explain.partial_dependence(model, rows.training.x, effort)

@@ -19,13 +19,22 @@ _MOST_COLUMNS_RESTORED = 3
 
 
 def explains_differences(
-    stored: Mapping[str, Any], changed: list[str], table: Any, spec: Spec, partition: Partition
+    stored: Mapping[str, Any],
+    changed: list[str],
+    table: Any,
+    spec: Spec,
+    partition: Partition,
+    earlier_defaults: Mapping[str, Any],
 ) -> bool:
-    """Whether a stored study differs from this one only through the rules that read its table."""
+    """Whether a stored study differs from this one only through the rules that read its table.
+
+    A part that has the value of its `earlier_defaults` is no difference either.
+    """
     # A user's own functions were not identified either.
     decided_by_rules = {"data", "prepared", "objective_values", "metric_values"} | (
         {"family"} if spec.target.family is None else set()
     )
+    decided_by_rules |= {part for part, was in earlier_defaults.items() if stored.get(part) == was}
     if "data" not in changed and "prepared" in changed and not partition.left_out:
         return False
     if "data" in changed and "folds" in partition.arguments:

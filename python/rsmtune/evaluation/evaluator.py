@@ -16,7 +16,7 @@ from rsmtune.evaluation.objective import Objective
 from rsmtune.evaluation.progress import Display
 from rsmtune.evaluation.run_loop import RunLoop, Spent
 from rsmtune.models.metrics import Actuals
-from rsmtune.models.protocol import Settings
+from rsmtune.models.protocol import Learner, Settings
 from rsmtune.search.trials import Outcome, Run, Status, Trial
 from rsmtune.store.journal import Journal
 
@@ -132,6 +132,13 @@ class Evaluator(RunLoop):
             raise Spent
         return [self._predictions[run.trial.number] for run in runs]
 
+    def fit_aside(self, learner: Learner, settings: Sequence[Settings]) -> dict[int, list[FoldFit]]:
+        """By place, the folds' fits of settings that are no runs, as far as the time allows."""
+        self.fitter.workers.deadline = self.search_end()
+        fitter = replace(self.fitter, learner=learner, params={})
+        fitted = self._fit([(each, 0) for each in settings], fitter)
+        return {place: fits for place, fits in fitted if not isinstance(fits, Failure)}
+
     def _outcome(self, settings: Settings, fits: list[FoldFit] | Failure) -> Outcome:
         if isinstance(fits, Failure):
             return Outcome(status=fits.status, message=fits.message, seconds=fits.seconds)
@@ -152,17 +159,17 @@ class Evaluator(RunLoop):
         )
 
     def _fit(
-        self, wanted: Sequence[tuple[Settings, int]]
+        self, wanted: Sequence[tuple[Settings, int]], fitter: Fitter | None = None
     ) -> Iterator[tuple[int, list[FoldFit] | Failure]]:
         """Each (setting, replicate)'s place and its fit in every fold, once it has them all."""
         if not wanted:
             return
-        fitter, folds = self.fitter, self.folds
+        fitter, folds = fitter or self.fitter, self.folds
         settings = [fitter.params | each for each, _ in wanted]
         replicates = [replicate for _, replicate in wanted]
         tasks = [
             (places, fold)
-            for places in self._shared_jobs(settings, replicates)
+            for places in self._shared_jobs(fitter.learner, settings, replicates)
             for fold in range(len(folds))
         ]
         jobs = [
@@ -190,9 +197,10 @@ class Evaluator(RunLoop):
                         failures[0] if failures else [e for e in ordered if isinstance(e, FoldFit)],
                     )
 
-    def _shared_jobs(self, settings: list[Settings], replicates: list[int]) -> list[list[int]]:
+    def _shared_jobs(
+        self, learner: Learner, settings: list[Settings], replicates: list[int]
+    ) -> list[list[int]]:
         """The places of the settings that each job serves, the longest job first."""
-        learner = self.fitter.learner
         fits: dict[tuple[str, int], list[int]] = {}
         for place, (each, replicate) in enumerate(zip(settings, replicates, strict=True)):
             fits.setdefault((learner.shared_fit(each), replicate), []).append(place)

@@ -193,7 +193,9 @@ class FinalFit:
         """The GLM that the model is compared with."""
         rows = self.rows
         alone = replace(rows, training=replace(rows.training, start=None), base=None, baseline=None)
-        fit = SeedFit.of(rows.base or fit_glm(rows.training, self.fitter.glm), alone)
+        is_base = self.fitter.learner.base(self.fitter.params) == "glm"
+        glm = rows.base if is_base and rows.base else fit_glm(alone.training, self.fitter.glm)
+        fit = SeedFit.of(glm, alone)
         return self._priced(alone, [fit.component], fit.learning, fit.test)
 
     def _priced(

@@ -41,9 +41,7 @@ class Fitter:
         self.workers.warm_up()
         partition, base = self.partition, self.learner.base(self.params)
         return [
-            Fold.prepare(
-                partition.parts(split), partition.family, partition.roles.monotone, base, self.glm
-            )
+            Fold.prepare(partition.parts(split), partition.family, partition.roles, base, self.glm)
             for split in splits
         ]
 

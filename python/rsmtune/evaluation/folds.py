@@ -1,7 +1,7 @@
 """A fold, prepared once, and the jobs that workers run on it."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,10 +13,10 @@ from rsmtune.data.portfolio import Portfolio
 from rsmtune.errors import DivergedError
 from rsmtune.models.families import Family
 from rsmtune.models.fitted import Model, refuse_worse_than_start
-from rsmtune.models.linear.glm import fit_glm
 from rsmtune.models.metrics import Actuals, refuse_diverged
 from rsmtune.models.protocol import Base, Component, Learner, Settings, Training
-from rsmtune.models.setup import with_base
+from rsmtune.models.setup import fit_base, with_base
+from rsmtune.spec import Roles
 
 
 @dataclass(frozen=True)
@@ -46,23 +46,23 @@ class Fold:
         cls,
         parts: tuple[Portfolio, Portfolio],
         family: Family,
-        monotone: Mapping[str, int],
+        roles: Roles,
         base: Base | None,
         glm: str,
     ) -> Self:
-        """Encode both sides of a split, and fit the `glm` if that is the base."""
+        """Encode both sides of a split, and fit the base, for which `glm` is the formula."""
         rows, held = parts
-        training = Training.prepare(rows, family, monotone)
-        linear = fit_glm(training, glm) if base == "glm" else None
+        training = Training.prepare(rows, family, roles)
+        fitted_base = fit_base(training, base, glm)
         if base:
-            training = with_base(training, rows, linear)
+            training = with_base(training, rows, fitted_base)
         x, notes = training.schema.encode(held.features)
         actuals, flat = Actuals.of(family, held), family.balance(training.response)
         # A few held-out rows may lie close to the flat rate by chance, so both sides count.
         sides = [side for side in (training.response, actuals.response) if len(side.y)]
         flat_loss = max(family.deviance(side, np.full(len(side.y), flat)) for side in sides)
         baseline = held.baseline if base == "baseline" else None
-        return cls(training, linear, x, actuals, baseline, flat_loss, notes)
+        return cls(training, fitted_base, x, actuals, baseline, flat_loss, notes)
 
     def refuse_diverged(self, link_values: Floats, rows: str) -> None:
         """Refuse predictions of the held-out rows that are far worse than one flat rate."""

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.data.columns import Ints, as_table
-from rsmtune.data.features import read_features
+from rsmtune.data.features import level_orders, read_features
 from rsmtune.data.identifiers import without_private_levels
 from rsmtune.data.portfolio import Portfolio
+from rsmtune.data.selection import check_features
 from rsmtune.data.splits import Split
 from rsmtune.errors import InputError
 from rsmtune.models.families import Family
@@ -76,10 +77,12 @@ class Partition:
         if self.fold_features is None:
             return first, second
         frames = map(as_table, self.fold_features(first.rows, second.rows))
-        kept = (frame.drop(columns=list(self.left_out), errors="ignore") for frame in frames)
+        kept = [frame.drop(columns=list(self.left_out), errors="ignore") for frame in frames]
         learned, applied = (read_features(frame, self.roles.categorical) for frame in kept)
         learned = without_private_levels(learned, first.group)[0]
-        return replace(first, features=learned), replace(second, features=applied)
+        orders = level_orders(kept[0], learned, self.roles.ordered)
+        check_features(learned, self.roles, orders)
+        return replace(first, features=learned, orders=orders), replace(second, features=applied)
 
     def identity(self) -> dict[str, Any]:
         """What must be equal for a stored study to be on these rows."""

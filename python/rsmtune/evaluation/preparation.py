@@ -76,7 +76,7 @@ def prepare(table: Any, spec: Spec, *, glm: str = "auto", twins: bool = False) -
     partition = leak_check.applied(partition, selection.features, list(table))
     if family.has_shape:
         # Deviances are comparable only at one value, so it is estimated once, on the learning rows.
-        training = Training.prepare(partition.parts(final)[0], family)
+        training = Training.prepare(partition.parts(final)[0], family, roles)
         partition = replace(partition, family=fit_family(training, formula=glm))
     return partition
 

@@ -23,6 +23,9 @@ class Blend(Component):
     parts: list[Component]
     weights: list[float]
 
+    def prices_new_levels(self) -> bool:
+        return all(part.prices_new_levels() for part in self.parts)
+
     def predict_link(self, x: Floats) -> Floats:
         terms = (w * part.predict_link(x) for w, part in zip(self.weights, self.parts, strict=True))
         return sum(terms, np.zeros(len(x)))

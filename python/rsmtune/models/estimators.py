@@ -25,11 +25,12 @@ from rsmtune.models.fitted import Model, annual_baseline
 from rsmtune.models.linear.glm import GLMLearner, fit_family, fit_glm
 from rsmtune.models.protocol import Training
 from rsmtune.models.scikit.callers import refuse_fit_for_scorer, refuse_prediction_for_scorer
-from rsmtune.models.setup import describe_task, with_base
+from rsmtune.models.setup import describe_task, fit_base, with_base
 from rsmtune.spec import Roles
 
 Table: TypeAlias = pd.DataFrame | ArrayLike
 _VECTORS = ("exposure", "offset", "baseline")
+_FEATURE_ROLES = ("categorical", "monotone", "coordinates", "nested", "ordered")
 
 
 def feature_table(features: Table) -> pd.DataFrame:
@@ -42,7 +43,9 @@ def feature_table(features: Table) -> pd.DataFrame:
     return as_table(features, "X").reset_index(drop=True)
 
 
-class _Estimator(RegressorMixin, BaseEstimator):
+class Estimator(RegressorMixin, BaseEstimator):
+    """What the estimators share: reading `X` and the vectors, predicting, and scoring."""
+
     family: str
     tweedie_power: float
     categorical: Sequence[str]
@@ -80,9 +83,8 @@ class _Estimator(RegressorMixin, BaseEstimator):
         self.n_features_in_ = table.shape[1] - sum(v is not None for v in (y, *vectors.values()))
         # Unlike a study's table, X holds only features, so no column of numbers is an identifier.
         numeric = [name for name in table.select_dtypes("number") if name not in columns.values()]
-        roles = resolve_roles(
-            Roles(columns.pop("y"), categorical=self.categorical, **columns), table
-        )
+        own = {name: value for name, value in self.get_params().items() if name in _FEATURE_ROLES}
+        roles = resolve_roles(Roles(columns.pop("y"), **own, **columns), table)
         roles = replace(roles, keep=[name for name in numeric if name not in roles.withheld])
         portfolio, notes = assemble(table, roles)
         for note in notes:
@@ -93,7 +95,7 @@ class _Estimator(RegressorMixin, BaseEstimator):
         family.check_target(portfolio, table[roles.target])
         if roles.baseline:
             annual_baseline(family, table[roles.baseline])
-        return portfolio, Training.prepare(portfolio, family), roles
+        return portfolio, Training.prepare(portfolio, family, roles), roles
 
     def _keep(self, model: Model, portfolio: Portfolio, roles: Roles) -> None:
         longest = None if portfolio.exposure is None else usual_longest(portfolio.exposure)
@@ -149,7 +151,7 @@ class _Estimator(RegressorMixin, BaseEstimator):
         return float(r2_score(y, self.predict(X, **vectors), sample_weight=sample_weight))
 
 
-class GLM(_Estimator):
+class GLM(Estimator):
     """A generalised linear model.
 
     Parameters
@@ -157,13 +159,16 @@ class GLM(_Estimator):
     formula
         The right-hand side, such as ``"Region + log(Density)"``; a recipe for freMTPL2freq
         (``"glm1"``, ``"glm2"``, ``"glm3"``, ``"glm2_raw"``, ``"paper"``); or ``"auto"``, which
-        gives each number a linear spline and shrinks each level toward the mean.
+        is a `TariffModel` without interactions.
     family, tweedie_power
         The response's distribution. The negative binomial's `theta` is estimated, as `theta_`.
     penalty
-        The prior precision of a level's effect. By default 25 for ``"auto"``, else none.
-    smoothing, knots
-        The stiffness of the automatic splines, and their number of pieces.
+        With a formula, the prior precision of each coefficient; by default there is none.
+        With ``"auto"``, how hard levels shrink, where 25 leaves their credibility as learned.
+    smoothing
+        With ``"auto"``, the same for numbers, where 5 leaves it as learned.
+    knots
+        The pieces of a formula's `spline`. With ``"auto"``, a number starts from 8 bins a knot.
     categorical
         Numeric columns to treat as categories.
     exposure, offset
@@ -215,18 +220,18 @@ class GLM(_Estimator):
         settings = {name: getattr(self, name) for name in GLMLearner.defaults}
         GLMLearner().check(settings, describe_task(portfolio, training.family))
         training = replace(training, family=fit_family(training, **settings))
-        linear = fit_glm(training, **settings)
-        self.coefficients_ = linear.coefficients
-        for note in linear.notes:
+        glm = fit_glm(training, **settings)
+        self.coefficients_ = glm.coefficients(training.schema)
+        for note in glm.notes:
             warnings.warn(note, stacklevel=2)
-        self._keep(Model.balanced(training, [linear]), portfolio, roles)
+        self._keep(Model.balanced(training, [glm]), portfolio, roles)
         return self
 
 
-class CANN(_Estimator):
+class CANN(Estimator):
     """A combined actuarial neural network: ``link(rate) = GLM + network``.
 
-    Training starts exactly at the GLM, or at the `baseline` given to `fit`.
+    Training starts exactly at the GLM, at a fitted tariff, or at the `baseline` given to `fit`.
 
     Parameters
     ----------
@@ -246,6 +251,8 @@ class CANN(_Estimator):
         Stop on a tenth of the rows, after `patience` epochs without a gain.
     seeds, random_state
         How many networks are averaged on the link scale, and the first one's seed.
+    base
+        ``"glm"``, or ``"tariff"`` to build on a `TariffModel`, interactions included.
     glm, family, tweedie_power, categorical, exposure, offset
         As `formula` and the arguments of the same names in `GLM`.
 
@@ -282,7 +289,9 @@ class CANN(_Estimator):
         categorical: Sequence[str] = (),
         exposure: str | None = None,
         offset: str | None = None,
+        base: str = "glm",
     ) -> None:
+        self.base = base
         self.hidden = hidden
         self.epochs = epochs
         self.batch_size = batch_size
@@ -321,7 +330,7 @@ class CANN(_Estimator):
         settings = {k: v for k, v in self.get_params().items() if k in learner.defaults}
         learner.check(settings, describe_task(portfolio, training.family))
         training = replace(training, family=fit_family(training, formula=self.glm))
-        base = fit_glm(training, self.glm) if baseline is None else None
+        base = fit_base(training, learner.base(settings), self.glm) if baseline is None else None
         training = with_base(training, portfolio, base)
         seeds = range(self.random_state, self.random_state + self.seeds)
         members = [learner.fit_many(training, [settings], seed)[0] for seed in seeds]

@@ -127,6 +127,19 @@ class Family(ABC):
             return Response(y, weight, offset + np.log(exposure))
         return Response(y / exposure, weight * exposure, offset)
 
+    def claim_counts(self, portfolio: Portfolio) -> Floats:
+        """The claims behind each row. Without their count, a cost is taken for one claim."""
+        if self.exposure_is_claim_count:
+            return portfolio.volume
+        if self.exposure_is_offset:
+            counts = portfolio.target
+        elif self.is_compound:
+            counts = np.sign(portfolio.target) if portfolio.count is None else portfolio.count
+        else:
+            return np.full(len(portfolio), np.nan)
+        # The weight of a rate of cost is its exposure, which must not multiply its claims.
+        return counts if portfolio.weight is None or self.is_compound else counts * portfolio.weight
+
     def mean(self, eta: Floats) -> Floats:
         """The inverse link."""
         return self.link.mean(eta)

@@ -13,6 +13,7 @@ from rsmtune.data.exposure import refuse_longer_than_fitted
 from rsmtune.data.portfolio import read_complete, read_volume
 from rsmtune.data.schema import UNSEEN, Schema
 from rsmtune.errors import DivergedError
+from rsmtune.models.composites import Blend
 from rsmtune.models.families import Family
 from rsmtune.models.metrics import refuse_diverged
 from rsmtune.models.protocol import Component, Training
@@ -24,7 +25,7 @@ _BALANCE_SAMPLE = 50_000
 class Model:
     """``link(rate) = offset + base + mean of the members + shift``.
 
-    The base is a GLM, the rates in the column `baseline`, or nothing. The shift makes the
+    The base is a GLM, a tariff, the rates in the column `baseline`, or nothing. The shift makes the
     predicted total equal the actual one on the training rows. Prices, unlike link values, hold each
     control at its value in `held`, and carry the `loading` for capped claims.
     """
@@ -83,7 +84,8 @@ class Model:
 
     def predict_link(self, x: Floats, baseline: Floats | None = None) -> Floats:
         """Link values of encoded rows. An unseen level gets the levels' mean effect."""
-        unseen = {j: x[:, j] == UNSEEN for j in self.schema.categorical}
+        is_priced = all(part.prices_new_levels() for part in (*self.members, self.base) if part)
+        unseen = {j: x[:, j] == UNSEEN for j in self.schema.categorical if not is_priced}
         new = np.any([np.zeros(len(x), dtype=bool), *unseen.values()], axis=0)
         link_value = np.zeros(len(x))
         if not new.all():
@@ -97,6 +99,14 @@ class Model:
                     filled[unseen[j][new], j] = code
                 link_value[new] += self._predict_known(filled) * count / len(draws)
         return link_value if baseline is None else link_value + self.family.to_link(baseline)
+
+    @property
+    def only_component(self) -> Component | None:
+        """The one component that the model consists of, if it has no others."""
+        parts = [*self.members, *filter(None, [self.base])]
+        while len(parts) == 1 and isinstance(parts[0], Blend):
+            parts = parts[0].parts
+        return parts[0] if len(parts) == 1 else None
 
     @property
     def unused(self) -> list[str]:

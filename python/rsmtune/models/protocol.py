@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.portfolio import Portfolio
@@ -17,10 +18,11 @@ from rsmtune.data.splits import Split, holdout
 from rsmtune.doe.factors import Factor
 from rsmtune.errors import InputError, reading
 from rsmtune.models.families import Family, Response
+from rsmtune.spec import Roles
 
 Settings = dict[str, Any]
-#: What a model can build on: the study's GLM, or the tariff in force.
-Base = Literal["glm", "baseline"]
+#: What a model can build on: the study's GLM, a fitted tariff, or the tariff in force.
+Base = Literal["glm", "tariff", "baseline"]
 STOPPING_SHARE = 0.1
 _COMPONENT_KINDS: dict[str, type["Component"]] = {}
 
@@ -30,7 +32,8 @@ class Component(ABC):
 
     #: What stored models call this class. Naming it makes the class known to `load_component`.
     kind: ClassVar[str]
-    length: int | None = None  # the epochs or trees that it kept
+    length: int | None = None  # the epochs, trees or cells that it kept
+    notes: Sequence[str] = ()  # what the user should know of the fit, which is not stored
 
     def __init_subclass__(cls) -> None:
         if "kind" in cls.__dict__:
@@ -40,9 +43,13 @@ class Component(ABC):
         """Whether it matches the training total so nearly that it is left unshifted."""
         return False
 
+    def prices_new_levels(self) -> bool:
+        """Whether it takes the code `UNSEEN` itself. Others are averaged over typical levels."""
+        return False
+
     @abstractmethod
     def predict_link(self, x: Floats) -> Floats:
-        """Link values of rows in which every level is a known one."""
+        """Link values of rows whose levels are all known, unless it `prices_new_levels`."""
 
     def columns_used(self) -> set[int] | None:
         """The positions of the only features that it reads, if it leaves any out."""
@@ -71,6 +78,25 @@ def load_component(kind: str, stem: Path, trusted: Sequence[str]) -> Component:
 
 
 @dataclass(frozen=True)
+class Relations:
+    """How features bear on each other and on the prices, as the roles of these names say."""
+
+    coordinates: Sequence[str] = ()
+    nested: Mapping[str, str] = field(default_factory=dict)
+    control: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, roles: Roles) -> Self:
+        """The relations that some roles state."""
+        return cls(roles.coordinates, roles.nested, list(roles.control))
+
+    @property
+    def uncrossed(self) -> set[str]:
+        """The features that enter no interaction of a tariff."""
+        return {*self.coordinates, *self.control}
+
+
+@dataclass(frozen=True)
 class Training:
     """Encoded training rows, prepared once and shared by every fit on a fold."""
 
@@ -78,33 +104,54 @@ class Training:
     schema: Schema
     x: Floats
     response: Response
+    exposure: Floats  # times the weight, in the user's units
+    claims: Floats
     group: Ints | None = None
     monotone: Mapping[str, int] = field(default_factory=dict)
     start: Floats | None = None  # link values of the GLM or baseline that the learner builds on
     frequency: Floats | None = None  # claims a year, where the target is their cost
+    relations: Relations = field(default_factory=Relations)
     # Fits that later ones on these very rows can start from.
     earlier: dict[str, tuple[Component, Floats]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def prepare(
-        cls, portfolio: Portfolio, family: Family, monotone: Mapping[str, int] | None = None
-    ) -> Self:
-        """Learn the schema from these rows and encode them."""
+    def prepare(cls, portfolio: Portfolio, family: Family, roles: Roles | None = None) -> Self:
+        """Learn the schema from these rows and encode them. `roles` give their constraints."""
         raw = family.response(portfolio)
         # Weights of mean one give penalties and leaf sizes the same meaning on any table.
         response = Response(raw.y, raw.weight / raw.weight.mean(), raw.offset)
-        schema = Schema.learn(portfolio.features, portfolio.volume, portfolio.dates)
+        schema = Schema.learn(
+            portfolio.features, portfolio.volume, portfolio.dates, portfolio.orders
+        )
         x, _ = schema.encode(portfolio.features)
         frequency = portfolio.count
         if frequency is not None and portfolio.exposure is not None:
             frequency = frequency / portfolio.exposure
-        return cls(family, schema, x, response, portfolio.group, monotone or {}, None, frequency)
+        return cls(
+            family,
+            schema,
+            x,
+            response,
+            portfolio.volume,
+            family.claim_counts(portfolio),
+            portfolio.group,
+            monotone=roles.monotone if roles else {},
+            frequency=frequency,
+            relations=Relations.of(roles) if roles else Relations(),
+        )
 
     def take(self, rows: Ints) -> Self:
         """The rows at these positions."""
-        arrays = {name: getattr(self, name) for name in ("x", "group", "start", "frequency")}
+        names = ("x", "exposure", "claims", "group", "start", "frequency")
+        arrays = {name: getattr(self, name) for name in names}
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, response=self.response.take(rows), **taken)
+
+    def experience(self, cells: Ints, count: int) -> tuple[Floats, Floats]:
+        """The exposure and the claims in each of `count` cells, given each row's cell."""
+        claims = np.bincount(cells, self.claims, count)
+        # A family without claims has none to count, even in an empty cell.
+        return np.bincount(cells, self.exposure, count), claims + 0 * claims.sum()
 
     def working_residuals(self) -> tuple[Floats, Floats]:
         """What the null model leaves to explain, as least squares sees it; and the weights."""
@@ -141,6 +188,10 @@ class Task:
     monotone: bool = False
     has_baseline: bool = False
     glm: str = "auto"  # the formula of the GLM that a model may build on
+    features: pd.DataFrame = field(default_factory=pd.DataFrame)
+    relations: Relations = field(default_factory=Relations)
+    #: The order of each category that is monotone.
+    monotone_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -157,6 +208,8 @@ class AutoEntry:
         Its fitting time beside LightGBM's. Only the order matters: slow fits start first.
     is_quick
         Whether it runs before the other models, so that a short time limit finds it.
+    takes_choices
+        Whether preprocessing is tried on it.
     """
 
     name: str
@@ -165,6 +218,7 @@ class AutoEntry:
     seeds: int = 1
     slowness: float = 1.0
     is_quick: bool = False
+    takes_choices: bool = True
 
 
 class Learner(ABC):
@@ -184,6 +238,8 @@ class Learner(ABC):
     #: Whether even one member is stored as a blend, which is always shifted to match the total.
     always_blends: ClassVar[bool] = False
     honours_monotone: ClassVar[bool] = True
+    #: Whether it honours `monotone` on ordered categories too.
+    honours_ordered_levels: ClassVar[bool] = False
     #: A slow import, which workers make while they wait.
     library: str | None = None
     #: Whether its fits run side by side in threads.
@@ -259,6 +315,11 @@ class Learner(ABC):
             raise InputError(
                 f"The {self.name} model cannot honour `monotone`; the built-in ones can."
             )
+        if task.monotone_levels and not self.honours_ordered_levels:
+            raise InputError(
+                f"The {self.name} model honours `monotone` only on numbers, and "
+                f"{next(iter(task.monotone_levels))!r} is a category. The tariff model can."
+            )
         self.complete(settings)
 
     def check_storable(self) -> None:  # noqa: B027
@@ -304,12 +365,16 @@ class Learner(ABC):
         components: dict[int, Component] = {}
         for places in groups.values():
             completed = [self.complete(trials[i]) for i in places]
-            lengths = [
-                int(each[self.length_setting]) if self.length_setting else 0 for each in completed
-            ]
-            fitted = self.fit(training, completed[0], lengths, seed, final=final)
+            fitted = self.fit_sharing(training, completed, seed, final=final)
             components.update(zip(places, fitted, strict=True))
         return [components[i] for i in range(len(trials))]
+
+    def fit_sharing(
+        self, training: Training, trials: Sequence[Settings], seed: int, *, final: bool
+    ) -> list[Component]:
+        """A component for each of several completed settings that one fit serves."""
+        lengths = [int(each[self.length_setting]) if self.length_setting else 0 for each in trials]
+        return self.fit(training, trials[0], lengths, seed, final=final)
 
     @abstractmethod
     def fit(
@@ -322,6 +387,10 @@ class Learner(ABC):
         final: bool,
     ) -> list[Component]:
         """Fit once, and return the model at each length. A `final` fit may take more care."""
+
+    def sizes(self, settings: Mapping[str, Any]) -> list[Settings]:  # noqa: ARG002
+        """These settings at several values of `max_cells`, if the user may choose a size."""
+        return []
 
     def final_seeds(self, settings: Mapping[str, Any]) -> int:  # noqa: ARG002
         """How many seeds the final model averages."""

@@ -9,6 +9,7 @@ from rsmtune.models.cann.learner import CANNLearner
 from rsmtune.models.linear.glm import GLMLearner
 from rsmtune.models.protocol import Learner
 from rsmtune.models.scikit import component  # noqa: F401
+from rsmtune.models.tariff.learner import TariffLearner
 from rsmtune.models.trees.catboost import CatBoostLearner
 from rsmtune.models.trees.forest import ForestLearner
 from rsmtune.models.trees.lightgbm import LightGBMLearner
@@ -16,6 +17,7 @@ from rsmtune.models.trees.lightgbm import LightGBMLearner
 #: By name, in the order in which `auto` tries them. The first is its default to beat.
 MODELS: dict[str, type[Learner]] = {
     "lightgbm": LightGBMLearner,
+    "tariff": TariffLearner,
     "glm": GLMLearner,
     "catboost": CatBoostLearner,
     "cann": CANNLearner,

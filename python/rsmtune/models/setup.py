@@ -8,22 +8,28 @@ from rsmtune.data.portfolio import Portfolio
 from rsmtune.doe.factors import Factor
 from rsmtune.errors import InputError
 from rsmtune.models.families import Family
-from rsmtune.models.protocol import Component, Learner, Settings, Task, Training
+from rsmtune.models.linear.glm import fit_glm
+from rsmtune.models.protocol import Base, Component, Learner, Relations, Settings, Task, Training
+from rsmtune.models.tariff.fitting import fit_tariff
+from rsmtune.spec import Roles
 
 
 def describe_task(
-    portfolio: Portfolio, family: Family, monotone: Collection[str] = (), glm: str = "auto"
+    portfolio: Portfolio, family: Family, roles: Roles | None = None, glm: str = "auto"
 ) -> Task:
     """What learners need to know of a portfolio."""
-    response = family.response(portfolio)
+    response, roles = family.response(portfolio), roles or Roles(target="")
     return Task(
         family,
         has_categories=any(dtype == "category" for dtype in portfolio.features.dtypes),
         has_offset=bool(response.offset.any()),
         has_weight=bool(response.weight.min() < response.weight.max()),
-        monotone=bool(monotone),
+        monotone=bool(roles.monotone),
         has_baseline=portfolio.baseline is not None,
         glm=glm,
+        features=portfolio.features,
+        relations=Relations.of(roles),
+        monotone_levels={n: order for n, order in portfolio.orders.items() if n in roles.monotone},
     )
 
 
@@ -70,9 +76,16 @@ def check_settings(
             raise InputError(f"The {learner.name} model would ignore `{name}`: {reasons[0]}.")
 
 
-def with_base(training: Training, portfolio: Portfolio, glm: Component | None) -> Training:
-    """Training rows that start from a GLM or, without one, from the portfolio's baseline."""
-    if glm is not None:
-        return replace(training, start=glm.predict_link(training.x))
+def fit_base(training: Training, base: Base | None, glm: str) -> Component | None:
+    """The model that another builds on, unless that is the tariff in force or nothing."""
+    if base == "tariff":
+        return fit_tariff(training)
+    return fit_glm(training, glm) if base == "glm" else None
+
+
+def with_base(training: Training, portfolio: Portfolio, base: Component | None) -> Training:
+    """Training rows that start from a fitted base or, without one, from the baseline."""
+    if base is not None:
+        return replace(training, start=base.predict_link(training.x))
     assert portfolio.baseline is not None
     return replace(training, start=training.family.to_link(portfolio.baseline))

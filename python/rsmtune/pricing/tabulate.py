@@ -1,4 +1,4 @@
-"""A GLM as rating tables, with standard errors."""
+"""A formula GLM as rating tables, with standard errors."""
 
 from dataclasses import replace
 from itertools import compress
@@ -7,13 +7,14 @@ import numpy as np
 
 from rsmtune.data.bands import band_of, band_starts
 from rsmtune.data.columns import Floats
-from rsmtune.models.fitted import Model
+from rsmtune.data.schema import Schema
 from rsmtune.models.linear import design
 from rsmtune.models.linear.formula import nodes
 from rsmtune.models.linear.glm import Linear
-from rsmtune.pricing.tariff import Axis, Table, Tariff, cells
+from rsmtune.models.protocol import Training
+from rsmtune.models.tariff.tables import Axis, Table, Tables, entries
 
-_MOST_BANDS, _MOST_CELLS, _ROUNDED_BANDS = 2000, 50_000, 200
+_FEWEST_BANDS, _MOST_BANDS, _MOST_CELLS, _ROUNDED_BANDS = 20, 300, 2500, 50
 
 
 def _bands(values: Floats, most: int, cuts: list[float]) -> tuple[Floats, Floats]:
@@ -23,7 +24,7 @@ def _bands(values: Floats, most: int, cuts: list[float]) -> tuple[Floats, Floats
     """
     values = values[~np.isnan(values)]
     distinct = np.unique(values) if len(values) else np.zeros(1)
-    if not (distinct % 1).any() and distinct[0] >= 0 and np.ptp(distinct) < min(most, 500):
+    if not (distinct % 1).any() and distinct[0] >= 0 and np.ptp(distinct) < most:
         distinct = np.arange(distinct[0], distinct[-1] + 1)
     elif len(distinct) > min(most, max(len(values) // 5, 1)):
         # Even steps keep the bands narrow in a thin tail too.
@@ -32,13 +33,14 @@ def _bands(values: Floats, most: int, cuts: list[float]) -> tuple[Floats, Floats
         bands = band_of(values, starts.tolist())
         counts, sums = (np.bincount(bands, each, len(starts)) for each in (None, values))
         means = np.where(counts, sums / counts.clip(1), starts)
-        return starts, np.r_[means[0], np.maximum(means, starts)[1:]]
+        # A rounded start may lie outside the values for which the formula is finite.
+        return starts, np.r_[means[0], np.maximum(means, starts)[1:]].clip(*distinct[[0, -1]])
     return distinct, distinct
 
 
-def tabulate(model: Model, glm: Linear, x: Floats, volume: Floats, dispersion: float) -> Tariff:
+def tabulate(glm: Linear, training: Training, dispersion: float) -> Tables:
     """A table for each set of columns that terms share, relative to the cell of most exposure."""
-    schema, spans = glm.schema, design.spans(glm.terms)
+    x, schema, spans = training.x, glm.schema, design.spans(glm.terms)
     assert glm.covariance_root is not None
     branches = [[node for basis in term for node in nodes(basis.tree)] for term in glm.terms]
     uses = [tuple(sorted({n[1] for n in each if n[0] == "column"})) for each in branches]
@@ -46,7 +48,9 @@ def tabulate(model: Model, glm: Linear, x: Floats, volume: Floats, dispersion: f
     reference = np.eye(len(glm.beta))[0]
     for columns in filter(None, dict.fromkeys(uses)):
         own = [used == columns for used in uses]
-        most = min(_MOST_BANDS, int(_MOST_CELLS ** (1 / len(columns))))
+        level_counts = [len(schema.columns[j].levels or ()) for j in columns]
+        room = _MOST_CELLS / np.prod([count for count in level_counts if count])
+        most = int(np.clip(room ** (1 / max(level_counts.count(0), 1)), _FEWEST_BANDS, _MOST_BANDS))
         axes, points = [], []
         for j in columns:
             if (levels := schema.columns[j].levels) is not None:
@@ -75,26 +79,26 @@ def tabulate(model: Model, glm: Linear, x: Floats, volume: Floats, dispersion: f
             design.term_effect(term, glm.beta[span], grid, schema)
             for term, span in zip(terms, places, strict=True)
         )
-        exposure = np.bincount(cells(axes, x, schema), volume, len(grid))
+        exposure, claims = training.experience(entries(axes, shape, x), len(grid))
         matrix, first = design.design_matrix(terms, grid, schema)[:, 1:], int(exposure.argmax())
         reference[index] = origin = matrix[[first]].toarray()[0]
         own_root = np.linalg.qr(root[index].T, "r").T
         error = np.linalg.norm(matrix @ own_root - origin @ own_root, axis=1)
         error[first] = 0
-        arrays = (effect - np.asarray(effect)[first], error, exposure)
+        arrays = (effect - np.asarray(effect)[first], error, exposure, claims)
         tables.append(
-            _merged(with_neutral(Table(axes, *(a.reshape(shape) for a in arrays)), model))
+            _merged(_with_neutral(Table(axes, *(a.reshape(shape) for a in arrays)), schema))
         )
     error = float(np.linalg.norm(reference @ root))
-    return Tariff(model, float(reference @ glm.beta), error, tables)
+    return Tables(float(reference @ glm.beta), error, tables)
 
 
-def with_neutral(table: Table, model: Model) -> Table:
+def _with_neutral(table: Table, schema: Schema) -> Table:
     """Give new levels the known ones' mean effect, as the model does."""
     effect, error = table.effect.copy(), table.error.copy()
     for i, axis in enumerate(table.axes):
         if axis.starts is None:
-            typical = model.schema.columns[axis.column].typical_codes(0).astype(int)
+            typical = schema.columns[axis.column].typical_codes(0).astype(int)
             np.moveaxis(effect, i, 0)[-1] = effect.take(typical, axis=i).mean(axis=i)
             np.moveaxis(error, i, 0)[-1] = np.nan
     return replace(table, effect=effect, error=error)
@@ -109,5 +113,6 @@ def _merged(table: Table) -> Table:
             axes = table.axes.copy()
             axes[i] = Axis(axis.column, [axis.starts[k] for k in kept[:-1]])
             effect, error = (each.take(kept, axis=i) for each in (table.effect, table.error))
-            table = Table(axes, effect, error, np.add.reduceat(table.exposure, kept, axis=i))
+            sums = (np.add.reduceat(each, kept, axis=i) for each in (table.exposure, table.claims))
+            table = Table(axes, effect, error, *sums)
     return table

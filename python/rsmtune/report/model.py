@@ -22,6 +22,12 @@ def model_charts(result: SearchFindings) -> Named:
     """The charts of the whole model, on the test rows, with their names."""
     review, model = result.review, result.model
     assert model is not None
+    if result.sizes is not None:
+        cells, deviance = result.sizes["cells"], result.sizes["deviance"]
+        labels = ("Accuracy against size", "Cells in the tariff", "Validation deviance")
+        caption = "Choose a size with max_cells. The last point is the size without a bound."
+        layers = [marks("line", cells, deviance), marks("point", cells, deviance)]
+        yield "sizes", Chart.of(labels, layers, caption=caption)
     lift, lorenz = review["lift"], review["lorenz"]
     shown = {name: NAMES.get(name, name) for name in ("model", "glm", "baseline") if name in lift}
     rates = (lift["actual"], lift["model"], lift["std_error"] ** 2)
@@ -124,10 +130,7 @@ def column_charts(result: SearchFindings) -> Named:
             layer = marks("line", np.r_[x[1:], x[-1:]], y)
         else:
             table = table.nlargest(MOST_LEVELS, "exposure").sort_index()
-            y, margin = table[measure.lower()], 1.96 * table["std_error"]
-            low, high = (
-                y + sign * margin if adds else y * np.exp(sign * margin) for sign in (-1, 1)
-            )
+            y, low, high = (table[name] for name in (measure.lower(), "conf_low", "conf_high"))
             layer = marks("point", table["band_1"], y, low=low, high=high)
         labels = ("Rating table", column, measure)
         yield f"relativities:{column}", Chart.of(labels, [layer], reference=neutral)

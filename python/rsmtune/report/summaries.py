@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rsmtune.findings import FactorialFindings, Findings, SearchFindings
+from rsmtune.pricing.tariff import own_tariff
 
 _VERDICTS = {
     "improved": "the recommended setting beats the default",
@@ -79,7 +80,15 @@ def pricing_lines(result: SearchFindings) -> list[str]:
         if gains.loc[rival, "conf_low"] > 0
     ]
     shares = f", which keeps {' and '.join(kept)}" if kept else ""
-    lines.append(f"As rating tables it scores {number(losses['rating_tables'], 6)}{shares}.")
+    if result.model and result.tariff and own_tariff(result.model):
+        lines.append(f"The model is its rating tables: {result.tariff.size}.")
+    else:
+        lines.append(f"As rating tables it scores {number(losses['rating_tables'], 6)}{shares}.")
+    if result.sizes is not None:
+        # At most six sizes, the largest among them.
+        shown = result.sizes.iloc[:: -(len(result.sizes) // 6 + 1)].iloc[::-1]
+        points = (f"{row.cells:,.0f}: {number(row.deviance, 5)}" for row in shown.itertuples())
+        lines.append(f"A tariff's validation deviance by its cells: {'; '.join(points)}.")
     return lines + model_lines(result)
 
 

@@ -4,20 +4,21 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 import rsmtune.models.registry  # noqa: F401 - this makes every built-in component known
 from rsmtune.data.schema import Schema
 from rsmtune.errors import reading
 from rsmtune.models.families import read_family
 from rsmtune.models.fitted import Model
 from rsmtune.models.protocol import load_component
-from rsmtune.pricing.tariff import Axis, Table, Tariff
+from rsmtune.models.tariff.tables import Tables
+from rsmtune.pricing.tariff import Tariff
 from rsmtune.store.json_files import read_json, write_json
 
-# Format 2 added the checksums, `longest_exposure`, `is_date`, and the shares of a GLM's levels.
+# Format 2 added the checksums, `longest_exposure`, `is_date`, `order`, the shares of a GLM's
+# levels, and components that are rating tables.
 MODEL_FORMAT = 2
-TARIFF_FORMAT = 1
+# Format 2 added `claims` and `is_whole`.
+TARIFF_FORMAT = 2
 
 
 def write_model(model: Model, folder: Path) -> None:
@@ -79,30 +80,11 @@ def _checksum(path: Path) -> str:
 
 def write_tariff(tariff: Tariff, path: Path) -> None:
     """Write a tariff beside its model."""
-    tables = [
-        {
-            "axes": [{"column": axis.column, "starts": axis.starts} for axis in table.axes],
-            "effect": table.effect,
-            "error": table.error,
-            "exposure": table.exposure,
-        }
-        for table in tariff.tables
-    ]
-    stored = {"base": tariff.base, "base_error": tariff.base_error, "tables": tables}
-    write_json(path, stored, TARIFF_FORMAT)
+    write_json(path, tariff.tables.to_stored(), TARIFF_FORMAT)
 
 
 def read_tariff(path: Path, model: Model) -> Tariff:
     """Read the tariff of this model."""
     stored = read_json(path, TARIFF_FORMAT)
     with reading(path):
-        tables = [
-            Table(
-                axes=[Axis(axis["column"], axis["starts"]) for axis in table["axes"]],
-                effect=np.array(table["effect"], float),
-                error=np.array(table["error"], float),
-                exposure=np.array(table["exposure"], float),
-            )
-            for table in stored["tables"]
-        ]
-        return Tariff(model, stored["base"], stored["base_error"], tables)
+        return Tariff(model, Tables.from_stored(stored))

@@ -102,6 +102,7 @@ def _search_tables(result: SearchFindings) -> dict[str, pd.DataFrame | None]:
         "leaderboard": result.leaderboard,
         "ensemble": result.ensemble,
         "curve": result.curve,
+        "sizes": result.sizes,
     }
 
 
@@ -168,6 +169,7 @@ def read_result(
             leaderboard=tables.get("leaderboard"),
             ensemble=tables.get("ensemble"),
             curve=tables.get("curve"),
+            sizes=tables.get("sizes"),
             review=review,
             surfaces=surfaces,
             tariff=read_tariff(path / "model" / "tariff.json", model) if model else None,

@@ -67,7 +67,7 @@ class Factorial(Procedure[FactorialResult]):
         if learner.formula_setting and learner.formula_setting not in self.grid.levels:
             given.setdefault(learner.formula_setting, options.glm)
         rows = partition.parts(partition.folds[0])[0]
-        self.task = describe_task(rows, partition.family, partition.roles.monotone, options.glm)
+        self.task = describe_task(rows, partition.family, partition.roles, options.glm)
         fits_are_short = partition.portfolio.features.size < _SHORT_FIT_CELLS
         learner, placed, workers = place(
             learner, given, spec.execution, fits_are_short=fits_are_short

@@ -184,7 +184,9 @@ class Result(SearchFindings, Usable):
         Tables by name: ``metrics``, ``lift``, ``double_lift``, ``lorenz``, ``actual_expected``,
         ``changes``, ``dislocation``, ``importance`` and ``partial_dependence``.
     tariff
-        The model as rating tables, with `table`, `predict` and `export`.
+        The model as rating tables, with `table`, `cells`, `predict` and `export`.
+    sizes
+        For a tariff, the validation `deviance` and the `cells` that each `max_cells` gives.
     refitted
         Whether the model and the tariff were fitted again to all rows, after the test.
     fallback, cut_short_at

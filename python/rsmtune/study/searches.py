@@ -4,6 +4,8 @@ from abc import abstractmethod
 from dataclasses import replace
 from math import inf
 
+import pandas as pd
+
 from rsmtune.evaluation.assessment import assessed, refitted, usual_tolerance
 from rsmtune.evaluation.clock import Clock
 from rsmtune.evaluation.evaluator import Evaluator
@@ -16,13 +18,17 @@ from rsmtune.study.session import Procedure
 class ModelSearch(Procedure[Result]):
     """A procedure whose verdict comes from the test rows."""
 
+    #: The curve of a tariff's sizes, where the search has fitted one.
+    sizes: pd.DataFrame | None = None
+
     @abstractmethod
     def concluded(self, evaluator: Evaluator, handover: Handover, tolerance: float) -> Result:
         """The result as the runs alone give it. `tolerance` is the usual one, in deviance."""
 
     def tested(self, evaluator: Evaluator, fit: FinalFit, handover: Handover) -> Result:
         tolerance = usual_tolerance(fit, handover.final)
-        result = replace(self.concluded(evaluator, handover, tolerance), fallback=handover.fallback)
+        result = self.concluded(evaluator, handover, tolerance)
+        result = replace(result, fallback=handover.fallback, sizes=self.sizes)
         if evaluator.was_cut_short:
             note = f"The time limit cut the search short, at {len(evaluator.runs)} runs."
             result = replace(result, notes=[*result.notes, note])

@@ -1,11 +1,13 @@
 """The course of every study on a table: open its folder, search, fit, test, refit and store."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from math import inf
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from rsmtune.errors import InputError
@@ -40,6 +42,8 @@ class Procedure(ABC, Generic[Found]):
         Lines that say what will be run.
     default
         The model to beat, if there is one.
+    earlier_defaults
+        The parts of the identity that the same call gave otherwise in format 1.
     """
 
     #: Whether a comparator is kept, and no error raised, where the chosen model's final fit fails.
@@ -50,6 +54,7 @@ class Procedure(ABC, Generic[Found]):
     identity: dict[str, Any]
     plan: list[str]
     default: Ensemble | None = None
+    earlier_defaults: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
     def search(self, evaluator: Evaluator, *, has_standby_default: bool) -> Ensemble | None:
@@ -73,7 +78,11 @@ def run_study(procedure: Procedure[Found], table: Any, spec: Spec, began: float)
     fitter, execution = procedure.fitter, spec.execution
     procedure.identity["revision"] = fitter.learner.revision(fitter.partition.family)
     earlier_rules = partial(
-        explains_differences, table=table, spec=spec, partition=fitter.partition
+        explains_differences,
+        table=table,
+        spec=spec,
+        partition=fitter.partition,
+        earlier_defaults=procedure.earlier_defaults,
     )
     if execution.out is not None:
         fitter.learner.check_storable()

@@ -17,6 +17,7 @@ from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.objective import Objective
 from rsmtune.evaluation.preparation import prepare
 from rsmtune.evaluation.progress import describe_plan
+from rsmtune.evaluation.sizes import size_curve
 from rsmtune.models.metrics import Actuals
 from rsmtune.models.registry import find_learner
 from rsmtune.models.setup import default_space, describe_task, fixed_settings
@@ -46,7 +47,7 @@ class Tuning(ModelSearch):
         if learner.formula_setting:
             given.setdefault(learner.formula_setting, options.glm)
         rows = partition.parts(partition.folds[0])[0]
-        task = describe_task(rows, partition.family, partition.roles.monotone, options.glm)
+        task = describe_task(rows, partition.family, partition.roles, options.glm)
         learner, placed, workers = place(learner, given, spec.execution)
         factors = (
             default_space(learner, len(rows), placed, task)
@@ -100,9 +101,16 @@ class Tuning(ModelSearch):
         self.fitter.check(task, _extremes(space) if space else [{}], [*factors, *given])
 
     def search(self, evaluator: Evaluator, *, has_standby_default: bool) -> Ensemble | None:
+        chosen = self._best_settings(evaluator, has_standby_default=has_standby_default)
+        if chosen is None:
+            return None
+        self.sizes = size_curve(evaluator, self.fitter.learner, self.fitter.params | chosen)
+        return Ensemble.of(chosen)
+
+    def _best_settings(self, evaluator: Evaluator, *, has_standby_default: bool) -> Settings | None:
         if self.strategy is None:
             evaluator.validate_once(self.default_settings)
-            return self.default
+            return self.default_settings
         evaluator.checkpoint_factor = self.length_factor
         evaluator.drive(self.strategy)
         runs, candidate = self.strategy.runs, self.strategy.candidate
@@ -110,7 +118,7 @@ class Tuning(ModelSearch):
         # Without the default's own run, nothing shows that another setting is better.
         if candidate is None or (has_standby_default and not default_ran):
             return None
-        return Ensemble.of(confirmed(runs, candidate, self.default_settings)[0])
+        return confirmed(runs, candidate, self.default_settings)[0]
 
     def concluded(self, evaluator: Evaluator, handover: Handover, tolerance: float) -> Result:
         if self.strategy is None or handover.fallback:

@@ -6,6 +6,7 @@ import optuna
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 from typer.testing import CliRunner
 
@@ -160,11 +161,11 @@ def test_plain_regression_and_severity(policies):
 def test_an_ensemble_helps_where_each_model_sees_half_of_the_truth():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.uniform(-1, 1, (3000, 8))).add_prefix("x")
-    # A small tree finds the step up on both sides of x0, and the GLM the many small slopes.
+    # A small tree finds the step up on both sides of x0, and a regression the many small slopes.
     table["y"] = (
         table.iloc[:, 1:].sum(axis=1) / 3 + (table.x0.abs() > 0.5) + rng.normal(0, 0.3, 3000)
     )
-    models = [DecisionTreeRegressor(max_depth=2), "glm"]
+    models = [DecisionTreeRegressor(max_depth=2), LinearRegression()]
     study = QUICK | {"target": "y", "exposure": None, "budget": 2, "models": models}
     stacked, single = (rt.auto(table, ensemble=kind, **study) for kind in ("stacking", "none"))
     assert stacked.test["model"] < 0.97 * single.test["model"]

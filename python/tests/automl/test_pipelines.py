@@ -22,7 +22,8 @@ from rsmtune.models.fitted import Model
 from rsmtune.models.metrics import Actuals
 from rsmtune.models.protocol import Training
 from rsmtune.models.setup import describe_task
-from rsmtune.pricing.distil import distil
+from rsmtune.models.tariff.fitting import distil
+from rsmtune.pricing.tariff import Tariff
 from rsmtune.spec import Roles
 from rsmtune.store.models import read_model, write_model
 
@@ -65,13 +66,17 @@ def rows_of(family="poisson", monotone=False):
         target, "years", count="n" if target == "cost" else None, ignore=["cost", "truth"]
     )
     portfolio, chosen = assemble(table, roles)[0], find_family(family, has_exposure=True)
-    return portfolio, Training.prepare(portfolio, chosen, SIGNS if monotone else {})
+    return portfolio, Training.prepare(
+        portfolio, chosen, replace(roles, monotone=SIGNS if monotone else {})
+    )
 
 
 def fit(settings, family="poisson", monotone=False):
     portfolio, training = rows_of(family, monotone)
     models, _ = candidates(
-        list(known_entries()), 5000, describe_task(portfolio, training.family, training.monotone)
+        list(known_entries()),
+        5000,
+        describe_task(portfolio, training.family, Roles("", monotone=training.monotone)),
     )
     models = {name: replace(c, fixed=c.fixed | SHORT.get(name, {})) for name, c in models.items()}
     scorers = PipelineLearner(models).fit_many(training, settings, seed=0)
@@ -175,7 +180,7 @@ PIPELINES = {
 def constrained(name):
     family = "tweedie" if name == "product" else "poisson"
     model, training = fit(PIPELINES[name], family, monotone=True), rows_of(family, True)[1]
-    return model, distil(model, training, model.predict_link(training.x), np.ones(5000))
+    return model, Tariff(model, distil(training, model.predict_link(training.x)))
 
 
 NUMBERS = st.floats(-1.5, 1.5)

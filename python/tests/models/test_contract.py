@@ -21,6 +21,7 @@ from rsmtune.store.models import read_model, write_model
 
 SETTINGS = {
     "glm": {},
+    "tariff": {},
     "cann": {"epochs": 4, "batch_size": 256, "hidden": [6], "bins": 8},
     "catboost": {"iterations": 60, "learning_rate": 0.15, "depth": 3},
     "lightgbm": {"num_iterations": 60, "learning_rate": 0.15, "num_leaves": 4},
@@ -75,10 +76,8 @@ def fit_many(name, table, trials, family="poisson", seed=0, **roles):
     portfolio, _ = assemble(table, roles)
     chosen = find_family(family, has_exposure=bool(roles.exposure))
     chosen = NegativeBinomial(2.0) if chosen.has_shape else chosen
-    check_settings(
-        learner, trials, describe_task(portfolio, chosen, roles.monotone), list(trials[0])
-    )
-    training = Training.prepare(portfolio, chosen, roles.monotone)
+    check_settings(learner, trials, describe_task(portfolio, chosen, roles), list(trials[0]))
+    training = Training.prepare(portfolio, chosen, roles)
     base = fit_glm(training) if learner.base({}) else None
     training = with_base(training, portfolio, base) if base else training
     models = [Model.balanced(training, [s], base) for s in learner.fit_many(training, trials, seed)]

@@ -26,14 +26,11 @@ def test_one_claim_on_a_very_short_policy_leaves_the_relativities(family):
     assert relativity(short, table.ClaimNb, family) == pytest.approx(expected, rel=0.01)
 
 
-def test_one_large_claim_does_not_flatten_the_relativities():
+def test_one_large_claim_neither_flattens_nor_inflates_the_relativities():
     table = portfolio()
     cost = np.random.default_rng(0).gamma(2, np.where(table.Zone == "north", 1000, 500))
     cost[np.flatnonzero(table.Zone == "north")[0]] = 1e6
-    means = pd.Series(cost).groupby(table.Zone).mean()
-    assert relativity(table, cost, "gamma", None) == pytest.approx(
-        means.north / means.south, rel=0.02
-    )
+    assert relativity(table, cost, "gamma", None) == pytest.approx(2, rel=0.05)
 
 
 @pytest.mark.parametrize("family", ["poisson", "tweedie"])

@@ -20,6 +20,8 @@ def study(policies, tmp_path_factory):
         Ref=policies.index.map("POLICY-{}".format), Value=np.random.default_rng(0).normal(size=6000)
     )
     table[SCRIPT] = table[SCRIPT].cat.rename_categories({"R0": FORMULA})
+    # The level must matter, or it would be in no rating table.
+    table["ClaimNb"] += (table[SCRIPT] == FORMULA) & (table.index % 4 == 0)
     folder = tmp_path_factory.mktemp("report")
     roles = {"baseline": "VehPower", "audit": "VehGas"}
     result = rt.tune(

@@ -113,10 +113,10 @@ def test_a_cann_can_build_on_the_tariff(table):
 
 
 def test_the_glm_is_fitted_once_a_fold(policies, monkeypatch):
-    from rsmtune.evaluation import folds
+    from rsmtune.models import setup
 
-    calls, fit_glm = [], folds.fit_glm
-    monkeypatch.setattr(folds, "fit_glm", lambda *a: calls.append(1) or fit_glm(*a))
+    calls, fit_glm = [], setup.fit_glm
+    monkeypatch.setattr(setup, "fit_glm", lambda *a: calls.append(1) or fit_glm(*a))
     rt.tune(
         policies,
         space={"epochs": rt.Integer(1, 4)},

@@ -33,6 +33,7 @@ LEARNING_RATES = {
     "nadam": 0.003,
 }
 _WIDTHS = ("n1", "n2", "n3")
+_BASES: tuple[Base, ...] = ("glm", "tariff", "baseline")
 
 
 def _usual_batch_size(rows: int) -> int:
@@ -41,13 +42,14 @@ def _usual_batch_size(rows: int) -> int:
 
 
 class CANNLearner(Learner):
-    """A network whose output is added to a GLM or the baseline on the link scale."""
+    """A network whose output is added to a GLM, a tariff or the baseline on the link scale."""
 
     name = "cann"
     length_setting = "epochs"
     study_wide = ("base", "seeds")
     count_gpus = "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))"
     prefers_gpu = True
+    honours_ordered_levels = True
     library = "rsmtune.models.cann.trainer"
     fits_a_worker = 40  # XLA never frees a compiled program
     defaults: ClassVar[Mapping[str, Any]] = {
@@ -96,7 +98,7 @@ class CANNLearner(Learner):
         return [AutoEntry(self.name, defaults={"bins": 32}, seeds=4, slowness=2.0)]
 
     def base(self, settings: Mapping[str, Any]) -> Base:
-        return "baseline" if settings.get("base") == "baseline" else "glm"
+        return next((base for base in _BASES if base == settings.get("base")), "glm")
 
     def on_gpu(self, params: Settings) -> tuple[Learner, Settings]:
         return PopulationLearner(), params
@@ -132,7 +134,7 @@ class CANNLearner(Learner):
         require_range(completed, "bins", 0, 1024, whole=True)
         require_option(completed, "activation", ("tanh", "relu"))
         require_option(completed, "early_stopping", (True, False))
-        require_option(completed, "base", ("glm", "baseline"))
+        require_option(completed, "base", _BASES)
         if completed["base"] == "baseline" and not task.has_baseline:
             raise InputError("`base` is 'baseline', but no `baseline` column is named.")
         if completed["base"] == "glm" and task.monotone and task.glm != "auto":

@@ -16,8 +16,6 @@ from rsmtune.errors import InputError
 from rsmtune.models.linear.formula import Tree, evaluate, parse_formula
 
 MAX_COEFFICIENTS = 5000
-# The automatic recipe gives the commonest levels a coefficient and pools the rest.
-_MAX_AUTOMATIC_LEVELS, _MAX_AUTOMATIC_COEFFICIENTS = 300, 1500
 # For each row, the columns that it touches and its values in them.
 Entries = tuple[Ints, Floats]
 
@@ -111,39 +109,13 @@ def formula_terms(
     return _within_limit(terms)
 
 
-def automatic_terms(x: Floats, schema: Schema, pieces: int) -> list[Term]:
-    """A linear spline for each number and a coefficient for each level, all to be penalised."""
-    terms, most = [], _MAX_AUTOMATIC_LEVELS
-
-    def count() -> int:
-        return sum(min(len(c.levels), most) if c.levels else pieces + 1 for c in schema.columns)
-
-    while count() > _MAX_AUTOMATIC_COEFFICIENTS and most > 2:
-        most, pieces = most * 2 // 3, max(pieces * 4 // 5, 1)
-    for j, column in enumerate(schema.columns):
-        tree: Tree = ["column", j]
-        if column.levels is None:
-            terms.append(
-                [_basis(column.name, ["spline", tree], x, schema, pieces, None, drop=False)]
-            )
-        else:
-            kept = np.sort(np.argsort(column.shares, kind="stable")[-most:])
-            names = [f"{column.name}[{column.levels[code]}]" for code in kept]
-            terms.append([Basis("levels", tree, kept.astype(float).tolist(), names)])
-        if column.has_missing:
-            terms.append(
-                [Basis("levels", ["is_missing", tree], [1.0], [f"{column.name}[missing]"])]
-            )
-    return _within_limit(terms)
-
-
 def _basis(
     text: str,
     tree: Tree,
     x: Floats,
     schema: Schema,
     pieces: int,
-    volume: Floats | None,
+    volume: Floats,
     *,
     drop: bool,
 ) -> Basis:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, sparse
 
 from rsmtune.data.columns import Flags, Floats
 from rsmtune.errors import DivergedError
@@ -141,15 +141,6 @@ def _independent_columns(matrix: Floats) -> list[int]:
     return kept
 
 
-def _project(beta: Floats, root: Floats, rises: Floats) -> Floats:
-    """The nearest point, by the information, with ``rises @ beta >= 0``; from the dual problem."""
-    half = rises @ root
-    dual = half @ half.T
-    upper = linalg.cholesky(dual + 1e-12 * np.trace(dual) * np.eye(len(dual)))
-    pull = -linalg.solve_triangular(upper, rises @ beta, trans="T")
-    return beta + root @ (half.T @ optimize.nnls(upper, pull, maxiter=100 * len(dual))[0])
-
-
 @dataclass(frozen=True)
 class Maximum:
     """A fit's coefficients and linear predictor.
@@ -176,16 +167,13 @@ def maximise(
     response: Response,
     precision: Floats,
     start: Floats,
-    ordered: Sequence[tuple[slice, int]] = (),
     tolerance: float = 1e-13,
 ) -> Maximum:
     """Maximise the penalised likelihood, or raise `DivergedError`.
 
-    `ordered` lists runs of coefficients, each with 1 if they must rise and -1 if they must fall.
     The fit ends when a step would gain less than `tolerance` times the deviance at the `start`.
     """
     y, weight = response.y, response.weight
-    rises = [sign * np.diff(np.eye(len(start))[span], axis=0) for span, sign in ordered]
 
     def evaluate(beta: Floats) -> tuple[float, Floats]:
         link_value = design.times(beta)
@@ -204,8 +192,6 @@ def maximise(
             root, inverted_at = solver.root(weight * family.curvature(y, eta), precision), eta
         slope = design.transposed_times(weight * family.slope(y, eta)) + precision @ beta
         goal = beta - root @ (slope @ root)
-        if rises:
-            goal = _project(goal, root, np.vstack(rises))
         promised = float(slope @ (beta - goal))
         for halving in range(_MOST_HALVINGS):
             candidate = beta + (goal - beta) / 2**halving
@@ -224,8 +210,4 @@ def maximise(
             break
     else:
         raise DivergedError(f"The GLM did not converge in {_MOST_STEPS} steps.")
-    beta = beta.copy()
-    for span, sign in ordered:
-        # The projection holds to rounding error, and the constraint must hold exactly.
-        beta[span] = sign * np.maximum.accumulate(sign * beta[span])
     return Maximum(beta, eta, solver, root, family.is_extreme(y) & (np.abs(moved_by) > 0.1))

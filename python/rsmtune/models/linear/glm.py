@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from rsmtune.data.columns import Floats
 from rsmtune.data.schema import Schema
@@ -31,14 +30,17 @@ from rsmtune.models.protocol import (
     Training,
     require_range,
 )
+from rsmtune.models.tariff.fitting import fit_tariff
+from rsmtune.models.tariff.options import MOST_BINS
+from rsmtune.models.tariff.tables import Tables
 
-#: What `auto` calls the automatic GLM, with its splines.
+#: What `auto` calls the automatic GLM.
 AUTOMATIC_GLM = "gam"
 #: The `revision` of the GLM, and of every fit that builds on one.
-GLM_REVISION = 2
+GLM_REVISION = 3
 _CHUNK, _MOST_PENALTY_ROUNDS, _MOST_SHAPE_ROUNDS = 16_384, 10, 12
-# The automatic recipe's prior precision of a level's effect: a standard deviation of 0.2.
-_AUTOMATIC_PENALTY = 25.0
+# At these values, the automatic GLM takes each factor's credibility as it is learned.
+_USUAL_PENALTY, _USUAL_SMOOTHING, _BINS_A_KNOT = 25.0, 5.0, 8
 
 
 @dataclass
@@ -50,12 +52,11 @@ class Linear(Component):
     terms: list[Term]
     beta: Floats
     # Just after a fit, a matrix whose product with its own transpose is the inverse of the
-    # penalised information; and what the user should know of the fit. Neither is stored.
+    # penalised information. It is not stored.
     covariance_root: Floats | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
-    @property
-    def coefficients(self) -> pd.Series:
+    def coefficients(self, schema: Schema) -> pd.Series:  # noqa: ARG002
         """The coefficients by name. A column that repeats earlier ones has zero."""
         return pd.Series(self.beta, index=design.column_names(self.terms))
 
@@ -91,10 +92,11 @@ class Linear(Component):
 
 
 class GLMLearner(Learner):
-    """A GLM by formula, by named recipe, or by the automatic recipe (``formula="auto"``)."""
+    """A GLM by formula, by named recipe, or automatic: a tariff without interactions."""
 
     name = "glm"
     formula_setting = "formula"
+    honours_ordered_levels = True
     defaults: ClassVar[Mapping[str, Any]] = {
         "formula": "auto",
         "penalty": None,
@@ -132,7 +134,7 @@ class GLMLearner(Learner):
     def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:  # noqa: ARG002
         formula = settings["formula"]
         if name == "smoothing" and formula != "auto":
-            return "it belongs to the automatic recipe"
+            return "it belongs to the automatic GLM"
         if name == "knots" and formula != "auto" and "spline(" not in formula:
             return "the formula has no spline"
         return None
@@ -158,25 +160,28 @@ def fit_glm(
     penalty: float | None = None,
     smoothing: float = 5.0,
     knots: int = 8,
-) -> Linear:
+) -> Linear | Tables:
     """Fit a GLM. Without a penalty, a formula gives the maximum-likelihood fit, as R's `glm`."""
+    if formula != "auto":
+        return _fit_formula(training, formula, penalty or 0.0, int(knots))
+    return fit_tariff(
+        training,
+        max_interactions=0,
+        shrinkage=1.0 if penalty is None else penalty / _USUAL_PENALTY,
+        smoothing=smoothing / _USUAL_SMOOTHING,
+        bins=min(_BINS_A_KNOT * int(knots), MOST_BINS),
+    )
+
+
+def _fit_formula(training: Training, formula: str, penalty: float, knots: int) -> Linear:
     x, schema, family, response = training.x, training.schema, training.family, training.response
-    automatic, terms = formula == "auto", _terms(training, formula, knots)
-    if penalty is None:
-        penalty = _AUTOMATIC_PENALTY if automatic else 0.0
-    precision = _prior_precision(training, terms, penalty, smoothing if automatic else None)
-    ordered = [
-        (span, sign)
-        for term, span in zip(terms, design.spans(terms), strict=True)
-        if automatic and term[0].kind == "spline" and (sign := training.signs[term[0].tree[1][1]])
-    ]
+    terms = _terms(training, formula, knots)
     matrix = Design(
         [design.design_matrix(terms, x[i : i + _CHUNK], schema) for i in range(0, len(x), _CHUNK)]
     )
-    relaxable = design.spans(terms) if automatic else []
-    precision, start = _scaled_penalty(matrix, training, precision, ordered, relaxable)
-    fit = maximise(matrix, family, response, precision, start, ordered)
-    if penalty or automatic or not fit.runaway.any():
+    precision, start = _scaled_penalty(matrix, training, _prior_precision(training, terms, penalty))
+    fit = maximise(matrix, family, response, precision, start)
+    if penalty or not fit.runaway.any():
         information = response.weight * family.information(fit.eta)
         return Linear(schema, terms, fit.beta, fit.solver.root(information, precision))
     claim_weight = robust_dispersion(
@@ -194,7 +199,9 @@ def fit_glm(
 def fit_family(training: Training, **settings: Any) -> Family:
     """The family with its own parameter, if it has one, estimated in turn with a GLM."""
     family = training.family
-    for _ in range(_MOST_SHAPE_ROUNDS if family.has_shape else 0):
+    # The automatic GLM's cells change from round to round, so more rounds would settle nothing.
+    rounds = 2 if settings.get("formula", "auto") == "auto" else _MOST_SHAPE_ROUNDS
+    for _ in range(rounds if family.has_shape else 0):
         glm = fit_glm(replace(training, family=family), **settings)
         before, family = (
             family,
@@ -206,8 +213,6 @@ def fit_family(training: Training, **settings: Any) -> Family:
 
 
 def _terms(training: Training, formula: str, knots: int) -> list[Term]:
-    if formula == "auto":
-        return design.automatic_terms(training.x, training.schema, int(knots))
     return design.formula_terms(formula, training.x, training.schema, int(knots), training.volume)
 
 
@@ -222,60 +227,36 @@ def check_formulas(glms: Sequence[Mapping[str, Any]], rows: Callable[[], Trainin
                 basis.values(training.x, training.schema)
 
 
-def _prior_precision(
-    training: Training, terms: list[Term], penalty: float, smoothing: float | None
-) -> Floats:
-    """The penalty's matrix at a dispersion of one. Without `smoothing`, splines are as levels."""
-    blocks = [np.zeros((1, 1))]
+def _prior_precision(training: Training, terms: list[Term], penalty: float) -> Floats:
+    """The penalty's matrix at a dispersion of one."""
+    diagonal = [0.0]
     for term in terms:
-        size = design.width(term)
-        if smoothing is not None and term[0].kind == "spline":
-            # A random walk from knot to knot; the slight ridge settles its level.
-            steps = np.diff(np.eye(size), axis=0)
-            blocks.append(smoothing * (size - 1) * steps.T @ steps + 1e-3 * np.eye(size))
-        else:
-            # Numbers are penalised per standard deviation, whatever their unit.
-            numbers = [b for b in term if b.kind == "linear" and penalty]
-            variances = [basis.values(training.x, training.schema).var() for basis in numbers]
-            blocks.append(penalty * np.prod(variances) * np.eye(size))
-    return linalg.block_diag(*blocks)
+        # Numbers are penalised per standard deviation, whatever their unit.
+        numbers = [basis for basis in term if basis.kind == "linear" and penalty]
+        variances = [basis.values(training.x, training.schema).var() for basis in numbers]
+        diagonal += [penalty * float(np.prod(variances))] * design.width(term)
+    return np.diag(diagonal)
 
 
-def _scaled_penalty(
-    matrix: Design,
-    training: Training,
-    precision: Floats,
-    ordered: Sequence[tuple[slice, int]],
-    relaxable: Sequence[slice],
-) -> tuple[Floats, Floats]:
+def _scaled_penalty(matrix: Design, training: Training, precision: Floats) -> tuple[Floats, Floats]:
     """The penalty's matrix as the data scale it, and rough coefficients under it.
 
     Under a log link it is multiplied by the dispersion about the fit, which frees it of the
-    currency. About the null model the dispersion would hold the signal too. Each `relaxable`
-    term's penalty is also eased where its effects are plainly larger than the prior allows.
+    currency. About the null model the dispersion would hold the signal too.
     """
     family, response = training.family, training.response
     beta = np.zeros(len(precision))
     beta[0] = family.balance(response)
-    if not precision.any():
+    if not (precision.any() and family.link.is_multiplicative):
         return precision, beta
-    null_dispersion = robust_dispersion(family, response, response.offset + beta[0], 1) or 1.0
-    scales = np.full(len(beta), null_dispersion if family.link.is_multiplicative else 1.0)
+    scale = null_dispersion = (
+        robust_dispersion(family, response, response.offset + beta[0], 1) or 1.0
+    )
     for _ in range(_MOST_PENALTY_ROUNDS):
-        scaled = precision * scales
-        rough = maximise(matrix, family, response, scaled, beta, ordered, 1e-3)
-        beta, before = rough.beta, scales
-        # Each coefficient's share of a degree of freedom.
-        freedom = 1 - np.sum((scaled @ rough.root) * rough.root, axis=1)
-        dispersion = robust_dispersion(family, response, rough.eta, freedom.sum())
-        dispersion = max(dispersion, 1e-4 * null_dispersion)
-        scales = np.full(len(beta), dispersion if family.link.is_multiplicative else 1.0)
-        for span in relaxable:
-            # Under an identity link, the prior's unit is the noise's standard deviation.
-            unit = dispersion if family.link.is_additive else 1.0
-            size = beta[span] @ precision[span, span] @ beta[span] / unit
-            # MacKay's update of a variance, with the prior counted as two observations.
-            scales[span] *= min((2 + freedom[span].sum()) / (2 + size), 1.0)
-        if np.abs(scales / before - 1).max() < 0.1:
+        rough = maximise(matrix, family, response, scale * precision, beta, 1e-3)
+        beta, before = rough.beta, scale
+        freedom = len(beta) - np.sum((scale * precision @ rough.root) * rough.root)
+        scale = max(robust_dispersion(family, response, rough.eta, freedom), 1e-4 * null_dispersion)
+        if abs(scale / before - 1) < 0.1:
             break
-    return precision * scales, beta
+    return scale * precision, beta

@@ -1,0 +1,87 @@
+"""What a fit leaves to explain, as least squares sees it, with large claims held in bounds."""
+
+import numpy as np
+
+from rsmtune.data.columns import Floats, Ints
+from rsmtune.models.families import Family, Response
+from rsmtune.models.linear.dispersion import robust_dispersion
+
+# A row's pull is bounded at this many standard deviations, but only for the largest few rows.
+_BOUND, _MOST_BOUNDED = 4.0, 0.02
+_FEWEST_GROUPS = 50
+
+
+class Residuals:
+    """The link values of a fit in progress, with each row's pull on it and its information.
+
+    Between two calls of `refresh`, the likelihood is taken as quadratic. A `dispersion` is given
+    where the response is another model's means, which have no noise to measure it by.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        response: Response,
+        start: Floats | None,
+        group: Ints | None,
+        dispersion: float | None = None,
+    ) -> None:
+        self.family, self.response = family, response
+        self.link_value = np.zeros(len(response.y)) if start is None else start.copy()
+        self.link_value += family.balance(response, self.link_value)
+        self._group = None if group is None else np.unique(group, return_inverse=True)[1]
+        self._is_exact = dispersion is not None
+        null = robust_dispersion(family, response, response.offset + self.link_value, 1)
+        self.null_dispersion = null or 1.0
+        self.dispersion = self.row_dispersion = dispersion or self.null_dispersion
+        is_whole = family.exposure_is_offset and not (response.y % 1).any()
+        #: Whether the response is plain counts, which by chance alone have a dispersion of one.
+        self.are_counts = bool(is_whole and np.ptp(response.weight) == 0 and not self._is_exact)
+        self._least_dispersion = max(float(self.are_counts), 1e-6 * self.null_dispersion)
+        is_rare = family.is_probability and np.average(response.y, weights=response.weight) < 0.2
+        #: Whether a row can lie far above its mean, but not far below.
+        self.is_skewed = bool(family.link.is_multiplicative or is_rare)
+        self._most_bounded = int(_MOST_BOUNDED * np.count_nonzero(response.y))
+        self.refresh(1)
+
+    def refresh(self, parameters: float) -> None:
+        """Take the pulls, the information and the dispersion anew, and move the intercept."""
+        family, response = self.family, self.response
+        eta = response.offset + self.link_value
+        self.pull = -response.weight * family.slope(response.y, eta)
+        self.weight = response.weight * family.information(eta) + 1e-300
+        if not self._is_exact:
+            self._bound_pulls()
+        shift = self.pull.sum() / self.weight.sum()
+        self.move(shift if family.link.is_additive else float(np.clip(shift, -1, 1)))
+        if not self._is_exact:
+            self._estimate_dispersion(parameters)
+
+    def move(self, change: Floats | float) -> None:
+        """Add to the link values."""
+        self.link_value += change
+        self.pull -= self.weight * change
+
+    def _bound_pulls(self) -> None:
+        """Let the few rows that lie farthest out count only as much as the next ones do."""
+        # The dispersion is the pull of one typical claim, which even the shortest policy may have.
+        one_claim = 0.0 if self.family.link.is_additive else self.row_dispersion
+        distance = np.abs(self.pull) / np.sqrt(self.row_dispersion * (self.weight + one_claim))
+        far = np.flatnonzero(distance > _BOUND)
+        if len(far) and self._most_bounded:
+            next_largest = np.sort(distance[far])[::-1][self._most_bounded :].max(initial=_BOUND)
+            self.pull[far] *= np.minimum(next_largest / distance[far], 1)
+
+    def _estimate_dispersion(self, parameters: float) -> None:
+        """The variance of the pulls over their information; that of groups' sums, if larger."""
+
+        def dispersion(pulls: Floats) -> float:
+            count = len(pulls)
+            return float(
+                pulls @ pulls / self.weight.sum() * count / max(count - parameters, count / 4)
+            )
+
+        self.row_dispersion = max(dispersion(self.pull), self._least_dispersion)
+        self.dispersion = self.row_dispersion
+        if self._group is not None and self._group.max() >= _FEWEST_GROUPS:
+            self.dispersion = max(self.dispersion, dispersion(np.bincount(self._group, self.pull)))

@@ -1,0 +1,123 @@
+"""The tariff model in studies: tuned, stored, built on, and run from the command."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rsmtune as rt
+from support import CLAIMS, cells_of, fits_in_this_process, invoke, one_run
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*neutral value")
+
+
+@pytest.fixture(scope="module")
+def table():
+    table = rt.simulate_portfolio(20_000, seed=4).drop(columns="TrueFrequency")
+    return table.assign(test=table.index % 5 == 0)
+
+
+@pytest.fixture(scope="module")
+def tuned(table, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tariff")
+    with fits_in_this_process():
+        rt.tune(table, **CLAIMS, model="tariff", budget=8, folds=2, test_column="test", out=folder)
+    return rt.load_result(folder)
+
+
+def test_the_model_is_exactly_its_tables_and_beats_the_glm(tuned, table):
+    rows = table.astype({"Region": str, "VehBrand": str, "DrivAge": float})
+    rows.loc[:99, "Region"], rows.loc[50:149, "VehBrand"], rows.loc[:9, "DrivAge"] = (
+        "x",
+        "y",
+        np.nan,
+    )
+    np.testing.assert_allclose(tuned.tariff.predict(rows), tuned.predict(rows), rtol=1e-14)
+    assert tuned.test["model"] < tuned.test["glm"] - 0.003
+    assert set(tuned.best) == {"shrinkage", "smoothing", "evidence", "bins"}
+    assert f"is its rating tables: {cells_of(tuned.tariff.table)} cells" in str(tuned)
+
+
+def test_the_curve_of_sizes_tells_what_max_cells_would_give(tuned, table):
+    sizes = tuned.sizes.set_index("max_cells")
+    assert sizes.cells.is_monotonic_increasing
+    assert (sizes.cells[:-1].to_numpy() <= sizes.index[:-1]).all()
+    assert sizes.deviance.iloc[-1] == pytest.approx(tuned.runs.loss.min(), abs=3e-4)
+    params = tuned.best | {"max_cells": 20}
+    with fits_in_this_process():
+        small = one_run(table, model="tariff", space={}, params=params, folds=2, test_column="test")
+    assert small.runs.loss.item() == pytest.approx(sizes.deviance[20], rel=1e-12)
+    assert len(small.tariff.cells) <= 20
+    assert list(tuned.charts["sizes"].data.x[: len(sizes)]) == list(sizes.cells)
+
+
+def test_the_automatic_glm_is_the_tariff_without_interactions(table):
+    features, given = table.iloc[:, 2:-1], {"y": table.ClaimNb, "exposure": table.Exposure}
+    glm = rt.GLM().fit(features, **given)
+    tariff = rt.TariffModel(max_interactions=0).fit(features, **given)
+    np.testing.assert_array_equal(glm.predict(features), tariff.predict(features))
+    region = tariff.tariff_.table.set_index("band_1").relativity["R9"]
+    assert np.exp(glm.coefficients_["Region[R9]"]) == pytest.approx(region)
+
+
+def test_a_cann_starts_at_the_tariff_and_is_still_compared_with_the_glm(table):
+    study = {"space": {}, "test_column": "test"}
+    with fits_in_this_process():
+        tariff = one_run(table, model="tariff", **study)
+        params = {"base": "tariff", "epochs": 0, "seeds": 1}
+        cann = one_run(table, model="cann", params=params, **study)
+    assert cann.test == pytest.approx(tariff.test, rel=1e-9)
+
+
+def test_auto_runs_the_tariff_first_and_hands_it_over_as_it_is(table):
+    with fits_in_this_process():
+        result = rt.auto(
+            table, **CLAIMS, models=["forest", "tariff"], budget=14, folds=1, ensemble="none"
+        )
+    assert (result.runs.model[0], result.best["model"]) == ("tariff", "tariff")
+    np.testing.assert_allclose(result.tariff.predict(table), result.predict(table), rtol=1e-14)
+    assert len(result.sizes) > 4
+
+
+def test_the_command_takes_every_role_and_setting_and_repeats_the_study(table, tmp_path):
+    rng = np.random.default_rng(0)
+    table = table.assign(Long=rng.random(len(table)).round(3), Lat=rng.random(len(table)).round(3))
+    table = table.assign(Model=table.VehBrand.astype(str) + table.VehPower.astype(str))
+    table["ClaimNb"] += rng.poisson(0.2 * table.Long * table.Exposure)
+    table.to_csv(data := tmp_path / "policies.csv", index=False)
+    flags = (
+        "--target ClaimNb --exposure Exposure --model tariff --budget 1 --folds 1 "
+        "--coordinates Long,Lat --nested Model:VehBrand --ordered VehGas:Regular<Diesel "
+        '--monotone VehGas:-,BonusMalus:+ --param max_cells=40 --param bands={"DrivAge":[25,40]} '
+        "--param forbidden=VehAge:VehBrand"
+    )
+    with fits_in_this_process():
+        first = invoke("tune", data, *flags.split(), "--out", tmp_path / "a")
+        again = invoke(
+            "tune", data, "--study", tmp_path / "a" / "repeat.toml", "--out", tmp_path / "b"
+        )
+    assert (first.exit_code, again.exit_code) == (0, 0), first.output + again.output
+    assert invoke("export", tmp_path / "b", "--out", tmp_path / "t.csv").exit_code == 0
+    tables = pd.read_csv(tmp_path / "t.csv")
+    assert cells_of(tables) <= 40
+    assert tables.table.str.contains("Long x Lat").any()
+    assert not tables.table.str.contains("VehAge x VehBrand").any()
+    assert "25-39" in set(tables.band_1)
+    np.testing.assert_allclose(
+        tables.relativity, rt.load_result(tmp_path / "a").tariff.table.relativity
+    )
+
+
+@pytest.mark.realdata
+def test_a_portfolio_with_thousands_of_communes_gets_a_small_tariff():
+    data_folder = Path(os.environ["RSMTUNE_DATA"])
+    policies, claims = (
+        rt.read_table(data_folder / "casdatasets-current" / f"pg17train{name}.rda")
+        for name in ("pol", "claim")
+    )
+    keys = claims.id_client.astype(str) + "-" + claims.id_vehicle.astype(str)
+    counts = policies.id_policy.astype(str).map(keys.value_counts()).fillna(0)
+    features = policies.filter(regex="^(pol|drv|vh)_")
+    assert 20 < len(rt.TariffModel().fit(features, counts).tariff_.cells) < 300
