@@ -129,6 +129,16 @@ def test_one_huge_claim_moves_the_base_but_hardly_a_relativity(family):
     assert ratio.mean() == pytest.approx(1.5, rel=0.02)
 
 
+def test_a_few_huge_fleets_do_not_decide_the_relativities():
+    rng = np.random.default_rng(0)
+    table = policies_with(lambda t: 0.2 * np.where(t.fuel == "x", 1.5, 1), rows=6000)
+    table.loc[:19, "years"] = 5000.0
+    table["y"] = rng.poisson(table.rate * table.years * rng.gamma(4, 1 / 4, 6000))
+    assert (
+        np.log(rates(fitted_tariff(table), table.drop(columns="years")) / table.rate).std() < 0.08
+    )
+
+
 def test_the_rows_of_one_policyholder_are_not_taken_for_independent_evidence():
     rng = np.random.default_rng(0)
     holders = pd.DataFrame({"size": rng.normal(size=600), "own": rng.gamma(1, 1, 600)})

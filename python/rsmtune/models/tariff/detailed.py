@@ -210,18 +210,18 @@ class DetailedModel:
         if self.residuals.are_counts and bins > len(self.residuals.pull) / 2:
             # With about a row for each level, the data cannot tell effects from overdispersion.
             # Counts are then taken at their word, unless the residuals still say otherwise.
-            self.settle(dispersion=1.0)
+            with self.residuals.taken_at_their_word():
+                self.settle()
         self.settle(roughly=True)
         self._allow_jumps()
         self.settle()
 
-    def settle(self, *, roughly: bool = False, dispersion: float | None = None) -> None:
+    def settle(self, *, roughly: bool = False) -> None:
         """Update all terms in turn, until their moves are far below their standard errors."""
         terms, residuals = self.mains + self.pairs, self.residuals
         children = {child for term in terms for child, _ in term.children}
         for _ in range(_MOST_SWEEPS):
             before = residuals.dispersion
-            residuals.dispersion = dispersion or before
             moved = sum(self.update(term) for term in terms if term not in children)
             residuals.refresh(1 + sum(term.presence * term.estimate.freedom for term in terms))
             self._learn_odds()

@@ -177,8 +177,9 @@ def _goal(training: Training, model: DetailedModel) -> Goal:
     family, response, residuals = training.family, training.response, model.residuals
     eta = response.offset + residuals.link_value
     offset = response.offset if training.start is None else response.offset + training.start
-    means = Response(family.mean(eta).clip(*_inside(family.link.bounds)), response.weight, offset)
-    information = response.weight * family.information(eta) / residuals.dispersion + 1e-300
+    weight = response.weight * residuals.discount
+    means = Response(family.mean(eta).clip(*_inside(family.link.bounds)), weight, offset)
+    information = weight * family.information(eta) / residuals.dispersion + 1e-300
     return Goal(family, means, information, residuals.dispersion, model.unit)
 
 
