@@ -96,7 +96,7 @@ def measured(model, learning, test, family, **arguments):
 
     null = deviance(np.full(len(test), learning.y.sum() / learning.e.sum()))
     loss = deviance(np.asarray(predict(test), float))
-    return {"deviance": loss, "null": null, "cells": cells(), "seconds": seconds}
+    return {"deviance": float(loss), "null": float(null), "cells": cells(), "seconds": seconds}
 
 
 def cross_validated(model, table, family, **arguments):

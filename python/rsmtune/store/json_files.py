@@ -21,8 +21,10 @@ def plain(value: Any) -> Any:
         return plain(value.to_dict("list"))
     if isinstance(value, Mapping):
         return {str(key): plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple | range | np.ndarray):
+    if isinstance(value, list | tuple | range | np.ndarray | pd.Series | pd.Index):
         return [plain(each) for each in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=str)
     if isinstance(value, np.generic):
         return plain(value.item())
     if isinstance(value, float):

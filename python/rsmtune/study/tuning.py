@@ -1,6 +1,8 @@
 """Tuning a model on a table."""
 
+from functools import partial
 from itertools import combinations, product
+from math import inf
 from time import monotonic
 from typing import Any
 
@@ -101,10 +103,15 @@ class Tuning(ModelSearch):
         self.fitter.check(task, _extremes(space) if space else [{}], [*factors, *given])
 
     def search(self, evaluator: Evaluator, *, has_standby_default: bool) -> Ensemble | None:
+        curve_at = partial(size_curve, evaluator, self.fitter.learner)
+        if self.strategy and evaluator.clock.limit < inf:
+            # The search may use up the time, and the default's curve is better than none.
+            self.sizes = curve_at(self.fitter.params | self.default_settings)
         chosen = self._best_settings(evaluator, has_standby_default=has_standby_default)
         if chosen is None:
             return None
-        self.sizes = size_curve(evaluator, self.fitter.learner, self.fitter.params | chosen)
+        if (sizes := curve_at(self.fitter.params | chosen)) is not None:
+            self.sizes = sizes
         return Ensemble.of(chosen)
 
     def _best_settings(self, evaluator: Evaluator, *, has_standby_default: bool) -> Settings | None:

@@ -53,6 +53,25 @@ def test_the_curve_of_sizes_tells_what_max_cells_would_give(tuned, table):
     assert list(tuned.charts["sizes"].data.x[: len(sizes)]) == list(sizes.cells)
 
 
+@pytest.mark.usefixtures("in_this_process")
+def test_settings_given_as_sets_arrays_and_dates_are_repeated_from_the_study_file(table, tmp_path):
+    table = table.assign(Start=np.datetime64("2020-01-01") + np.arange(len(table)) % 900)[:5000]
+    params = {
+        "bands": {"Start": pd.to_datetime(["2021-01-01"]), "DrivAge": np.array([25, 40])},
+        "interactions": {("DrivAge", "VehGas"), ("VehAge", "VehGas")},
+    }
+    first = one_run(table, model="tariff", params=params, space={}, out=tmp_path)
+    again = rt.tune_study(tmp_path / "repeat.toml", data=table, progress=False)
+    np.testing.assert_array_equal(again.predict(table), first.predict(table))
+
+
+def test_a_time_limit_that_ends_the_search_leaves_a_curve_of_sizes(table):
+    with fits_in_this_process():
+        result = one_run(table[:4000], model="tariff", budget=400, time_limit=12)
+    assert len(result.runs) < 400
+    assert len(result.sizes) > 3
+
+
 def test_the_automatic_glm_is_the_tariff_without_interactions(table):
     features, given = table.iloc[:, 2:-1], {"y": table.ClaimNb, "exposure": table.Exposure}
     glm = rt.GLM().fit(features, **given)

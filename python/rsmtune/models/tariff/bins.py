@@ -1,6 +1,6 @@
 """A column's finest division into bins, and coarser groupings of those bins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -18,6 +18,7 @@ from rsmtune.models.tariff.tables import Axis
 #: In `Bins.of_entry`, the mark of a new level, which is in no bin.
 NO_BIN = -1
 _MAP_BANDS = 32
+_BLOCK = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,23 @@ class Bins:
 
     def totals(self, by_row: Floats) -> Floats:
         """The sum of some values in each bin."""
-        return np.bincount(self.codes, by_row, self.count)
+        return totals_by_code(self.codes, self.count, by_row)[0]
+
+
+def row_blocks(rows: int, cells: int = 0) -> Iterator[slice]:
+    """Runs of rows that fit the processor's cache, and yet are many more than a table's cells."""
+    size = max(_BLOCK, 8 * cells)
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def totals_by_code(codes: NDArray[np.integer], count: int, *by_row: Floats) -> Floats:
+    """For each array of values, a row with its sum at each of `count` codes."""
+    totals = np.zeros((len(by_row), count))
+    for rows in row_blocks(len(codes), count):
+        own = codes[rows].astype(np.intp)
+        for total, values in zip(totals, by_row, strict=True):
+            total += np.bincount(own, values[rows], count)
+    return totals
 
 
 def compact(codes: Ints) -> NDArray[np.integer]:
@@ -187,15 +204,18 @@ class Grouping:
         )
 
 
-def cell_codes(sides: Sequence[Grouping]) -> Ints:
+def cell_codes(sides: Sequence[Grouping]) -> NDArray[np.integer]:
     """Each training row's cell in the flattened table that has these one or two sides."""
-    codes = sides[0].of_bin.take(sides[0].bins.codes)
-    for side in sides[1:]:
-        codes = codes * side.count + side.of_bin.take(side.bins.codes)
+    cells = int(np.prod([side.count for side in sides]))
+    codes = np.zeros(len(sides[0].bins.codes), np.min_scalar_type(cells))
+    for side in sides:
+        groups = side.of_bin.astype(codes.dtype)
+        for rows in row_blocks(len(codes)):
+            codes[rows] = codes[rows] * side.count + groups.take(side.bins.codes[rows])
     return codes
 
 
-def cell_totals(sides: Sequence[Grouping], by_row: Floats) -> Floats:
-    """The sum of some values in each cell of the table that has these sides."""
+def cell_totals(sides: Sequence[Grouping], *by_row: Floats) -> Floats:
+    """For each array of values, its sum in each cell of the table that has these sides."""
     shape = [side.count for side in sides]
-    return np.bincount(cell_codes(sides), by_row, int(np.prod(shape))).reshape(shape)
+    return totals_by_code(cell_codes(sides), int(np.prod(shape)), *by_row).reshape(-1, *shape)

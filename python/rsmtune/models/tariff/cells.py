@@ -5,9 +5,10 @@ from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rsmtune.data.columns import Flags, Floats, Ints
-from rsmtune.models.tariff.bins import Bins, cell_codes, cell_totals, compact
+from rsmtune.models.tariff.bins import Bins, cell_codes, cell_totals, row_blocks, totals_by_code
 from rsmtune.models.tariff.fusing import Draft, with_margins_moved
 
 #: The number of the cell that is held at zero.
@@ -26,7 +27,7 @@ class CellDesign:
     """
 
     def __init__(self, drafts: Sequence[Draft], exposure: Floats, least_exposure: float) -> None:
-        exposures = [cell_totals(draft.sides, exposure) for draft in drafts]
+        exposures = [cell_totals(draft.sides, exposure)[0] for draft in drafts]
         references: dict[Bins, int] = {
             draft.sides[0].bins: int((draft.sides[0].of_bin == totals.argmax()).argmax())
             for draft, totals in zip(drafts, exposures, strict=True)
@@ -42,8 +43,8 @@ class CellDesign:
         self._rows = len(exposure)
         # The base rate is a table of one cell.
         self._numbers = [np.zeros(1, dtype=np.int64), *(each.ravel() for each in self.coefficients)]
-        of_base = np.zeros(self._rows, dtype=np.int64)
-        self._codes = [compact(of_base), *(compact(cell_codes(each.sides)) for each in self.drafts)]
+        self._codes: list[NDArray[np.integer]] = [np.zeros(self._rows, dtype=np.uint8)]
+        self._codes += [cell_codes(draft.sides) for draft in self.drafts]
 
     def effects(self, beta: Floats) -> list[Floats]:
         """Each table's effects under these coefficients."""
@@ -61,27 +62,26 @@ class CellDesign:
         """``X beta``."""
         padded, link_value = np.r_[beta, 0.0], np.zeros(self._rows)
         for numbers, codes in zip(self._numbers, self._codes, strict=True):
-            link_value += padded[numbers].take(codes)
+            effect = padded[numbers]
+            for rows in row_blocks(self._rows):
+                link_value[rows] += effect.take(codes[rows])
         return link_value
 
     def transposed_times(self, by_row: Floats) -> Floats:
         """``X' v``."""
         totals = np.zeros(self.size + 1)
         for numbers, codes in zip(self._numbers, self._codes, strict=True):
-            np.add.at(totals, numbers, np.bincount(codes, by_row, len(numbers)))
+            np.add.at(totals, numbers, totals_by_code(codes, len(numbers), by_row)[0])
         return totals[:-1]
 
     def gram(self, weight: Floats) -> Floats:
         """``X' W X``, each of whose blocks is a cross table of two tables' cells."""
         gram = np.zeros((self.size + 1, self.size + 1))
-        shifted_table, shifted = -1, np.zeros(0, dtype=np.intp)
-        widest = max(map(len, self._numbers))
         for one, other in combinations_with_replacement(range(len(self._codes)), 2):
-            if one != shifted_table:
-                shifted_table, shifted = one, self._codes[one].astype(np.intp) * widest
             rows, columns = self._numbers[one], self._numbers[other]
-            crossed = np.bincount(shifted + self._codes[other], weight, len(rows) * widest)
-            block = crossed.reshape(len(rows), widest)[:, : len(columns)]
+            cells = len(rows) * len(columns)
+            codes = self._codes[one].astype(np.min_scalar_type(cells)) * len(columns)
+            block = totals_by_code(codes + self._codes[other], cells, weight).reshape(len(rows), -1)
             np.add.at(gram, (rows[:, None], columns), block / 2 if one == other else block)
         return (gram + gram.T)[:-1, :-1]
 

@@ -12,7 +12,7 @@ from scipy import special
 
 from rsmtune.data.columns import Flags, Floats
 from rsmtune.errors import DivergedError
-from rsmtune.models.tariff.bins import Bins, Grouping
+from rsmtune.models.tariff.bins import Bins, Grouping, totals_by_code
 from rsmtune.models.tariff.credibility import Credibility, Estimate, Independent, Shaped, SizePrior
 from rsmtune.models.tariff.jumps import jump_shapes
 from rsmtune.models.tariff.options import TariffOptions
@@ -119,12 +119,10 @@ class DetailedModel:
 
     def estimate(self, term: Term, dispersion: float | None = None) -> Estimate:
         """A term's effect, given all the others."""
-        residuals, cells = self.residuals, len(term.effect)
-        codes, weight = term.codes.astype(np.intp), residuals.weight
+        residuals, weight = self.residuals, self.residuals.weight
         if term.children:
             weight = weight * self._left_by_children(term)
-        term.weight = np.bincount(codes, weight, cells)
-        pull = np.bincount(codes, residuals.pull, cells)
+        pull, term.weight = totals_by_code(term.codes, len(term.effect), residuals.pull, weight)
         dispersion = dispersion or residuals.dispersion
         return term.credibility.estimate(term.effect, pull, term.weight, dispersion)
 
@@ -154,7 +152,7 @@ class DetailedModel:
         term.step = term.step / 2 if swings else min(1.0, term.step * 1.1)
         term.last_change = change
         term.effect = term.effect + term.step * change
-        self.residuals.move((term.step * change).take(term.codes))
+        self.residuals.move(term.step * change, term.codes)
         moved += term.step**2 * now / self.residuals.dispersion
         return moved + sum(self.update(child) for child, _ in term.children)
 
@@ -181,7 +179,7 @@ class DetailedModel:
         for term in sorted(doubtful, key=lambda term: term.strength):
             self.update(term)
             if term.presence < least:
-                self.residuals.move(-term.effect.take(term.codes))
+                self.residuals.move(-term.effect, term.codes)
                 self.mains.remove(term)
                 self._evidence_of_dropped.append(term.estimate.evidence)
                 for other in self.mains:

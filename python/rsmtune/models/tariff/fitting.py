@@ -26,12 +26,13 @@ from rsmtune.models.tariff.interactions import add_interactions
 from rsmtune.models.tariff.options import MOST_CELLS, TariffOptions
 from rsmtune.models.tariff.refitting import Goal, Refitted
 from rsmtune.models.tariff.residuals import Residuals
-from rsmtune.models.tariff.tables import Tables
+from rsmtune.models.tariff.tables import Table, Tables, entries
 
 # A loss, as a chi-square, that no experience could show. It is allowed however small the gain.
 _UNNOTICEABLE_LOSS = 0.5
 # In fusing, a policy counts at least this share of an average one.
 _LEAST_WEIGHT = 0.2
+_MOST_DISTILLED_ROWS = 200_000
 
 
 def fit_tariff(training: Training, **settings: Any) -> Tables:
@@ -47,10 +48,18 @@ def distil(training: Training, link_value: Floats) -> Tables:
     # Scores have no noise, but detail that is far below the claims' own noise is worth no cell.
     dispersion = robust_dispersion(family, response, eta, 1) / 10
     scores = replace(training, response=replace(response, y=family.mean(eta)))
+    sample = scores.take(np.arange(0, len(eta), len(eta) // _MOST_DISTILLED_ROWS + 1))
     options = TariffOptions(max_loss=0.01, max_interactions=12)
-    fitted = TariffFit(scores, options, dispersion or None).tables(None, options.max_loss)
-    # The scores say nothing of how uncertain the other model is.
-    tables = [replace(table, error=table.error * np.nan) for table in fitted.tables]
+    fitted = TariffFit(sample, options, dispersion or None).tables(None, options.max_loss)
+    tables = []
+    for table in fitted.tables:
+        shape = table.effect.shape
+        experience = training.experience(entries(table.axes, shape, training.x), table.effect.size)
+        # The scores say nothing of how uncertain the other model is.
+        no_error = np.full(shape, np.nan)
+        tables.append(
+            Table(table.axes, table.effect, no_error, *np.reshape(experience, (2, *shape)))
+        )
     return Tables(fitted.base, None, tables)
 
 
@@ -90,9 +99,8 @@ class TariffFit:
         self.gain = float(self.goal.information @ (moved - mean) ** 2)
 
     def _draft(self, term: Term) -> Draft:
-        precision = cell_totals(term.sides, self.goal.information)
+        precision, exposure = cell_totals(term.sides, self.goal.information, self.training.exposure)
         # Deviance hardly notices a wrong price for the very best risks, but their holders do.
-        exposure = cell_totals(term.sides, self.training.exposure)
         precision = np.maximum(
             precision, _LEAST_WEIGHT * precision.sum() * exposure / exposure.sum()
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from rsmtune.data.columns import Floats
 from rsmtune.errors import InputError
-from rsmtune.models.tariff.bins import Grouping, cell_codes, compact
+from rsmtune.models.tariff.bins import Grouping, cell_codes, totals_by_code
 from rsmtune.models.tariff.credibility import Shaped, SizePrior
 from rsmtune.models.tariff.detailed import DetailedModel, Term
 from rsmtune.models.tariff.merging import coarsened
@@ -119,7 +119,7 @@ def _side(main: Term, exposure: Floats, least_exposure: float) -> Grouping:
 
 def _pair(model: DetailedModel, mains: list[Term], sides: tuple[Grouping, ...]) -> Term:
     codes, shape = cell_codes(sides), [side.count for side in sides]
-    weight = np.bincount(codes, model.residuals.weight, shape[0] * shape[1]).reshape(shape)
+    weight = totals_by_code(codes, shape[0] * shape[1], model.residuals.weight).reshape(shape)
     shapes = pair_shapes(sides, [t.weight for t in mains], [t.effect for t in mains], weight)
     prior = SizePrior(model.unit, _TYPICAL_INTERACTION, model.options.shrinkage)
-    return Term(sides, Shaped(shapes, prior), compact(codes))
+    return Term(sides, Shaped(shapes, prior), codes)

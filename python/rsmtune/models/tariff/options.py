@@ -156,7 +156,7 @@ def _pairs(given: Any, setting: str, features: pd.DataFrame) -> list[Pair]:
             )
         purpose = f"a feature in `{setting}`"
         pairs.append(frozenset(find_column(features, str(n).strip(), purpose) for n in names))
-    return list(dict.fromkeys(pairs))
+    return sorted(set(pairs), key=_name)
 
 
 def _edges(name: str, given: Any) -> list[float]:

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.models.families import Family, Response
 from rsmtune.models.linear.dispersion import robust_dispersion
+from rsmtune.models.tariff.bins import row_blocks
 
 # A row's pull is bounded at this many standard deviations, but only for the largest few rows.
 _BOUND, _MOST_BOUNDED = 3.0, 0.02
-_FEWEST_GROUPS = 50
+_FEWEST_GROUPS, _SAMPLE = 50, 200_000
 # Rows are discounted only if one has this many typical claims, and only while the large ones
 # show this many times the dispersion of the small ones.
 _LARGE_ROW, _EXCESS = 3.0, 1.3
@@ -49,6 +51,7 @@ class Residuals:
         #: Whether a row can lie far above its mean, but not far below.
         self.is_skewed = bool(family.link.is_multiplicative or is_rare)
         self._most_bounded = int(_MOST_BOUNDED * np.count_nonzero(response.y))
+        self.pull, self.weight = np.empty((2, len(response.y)))
         #: The share of its weight that each row keeps.
         self.discount: Floats | float = 1.0
         self.refresh(1)
@@ -56,15 +59,18 @@ class Residuals:
     def refresh(self, parameters: float) -> None:
         """Take the pulls, the information and the dispersion anew, and move the intercept."""
         family, response = self.family, self.response
-        eta = response.offset + self.link_value
-        self.pull = -response.weight * family.slope(response.y, eta)
-        self.weight = response.weight * family.information(eta) + 1e-300
+        for rows in row_blocks(len(response.y)):
+            eta, weight = response.offset[rows] + self.link_value[rows], response.weight[rows]
+            self.pull[rows] = -weight * family.slope(response.y[rows], eta)
+            self.weight[rows] = weight * family.information(eta) + 1e-300
         self.discount = 1.0
         if self._known_dispersion is None:
             self._discount_large_rows()
             self._bound_pulls()
         shift = self.pull.sum() / self.weight.sum()
-        self.move(shift if family.link.is_additive else float(np.clip(shift, -1, 1)))
+        shift = shift if family.link.is_additive else np.clip(shift, -1, 1)
+        self.link_value += shift
+        self.pull -= self.weight * shift
         if self._known_dispersion is None:
             self._estimate_dispersion(parameters)
         else:
@@ -78,10 +84,12 @@ class Residuals:
         yield
         self._known_dispersion = None
 
-    def move(self, change: Floats | float) -> None:
-        """Add to the link values."""
-        self.link_value += change
-        self.pull -= self.weight * change
+    def move(self, change: Floats, codes: NDArray[np.integer]) -> None:
+        """Add to each row's link value the change of its cell."""
+        for rows in row_blocks(len(codes)):
+            by_row = change.take(codes[rows])
+            self.link_value[rows] += by_row
+            self.pull[rows] -= self.weight[rows] * by_row
 
     def _discount_large_rows(self) -> None:
         """Let large risks count for less, as far as they vary more than small ones do.
@@ -93,7 +101,9 @@ class Residuals:
         is_large = self.weight > 2 * self.weight.mean()
         if not (self.family.link.is_multiplicative and is_large.any()):
             return
-        small, large = ((self.pull[rows], self.weight[rows]) for rows in (~is_large, is_large))
+        samples = (np.flatnonzero(rows) for rows in (~is_large, is_large))
+        samples = (rows[:: len(rows) // _SAMPLE + 1] for rows in samples)
+        small, large = ((self.pull[rows], self.weight[rows]) for rows in samples)
 
         def dispersion(pull: Floats, weight: Floats, heterogeneity: float) -> float:
             discount = 1 / (1 + heterogeneity * weight)
