@@ -1,6 +1,6 @@
 #' A tariff: a model that is exactly its rating tables
 #'
-#' `TariffModel()` describes a tariff, and [fit()] fits it. Each factor's credibility is learned, so
+#' `TariffModel()` describes a tariff, and `fit()` fits it. Each factor's credibility is learned, so
 #' thin cells shrink and useless factors leave. Bands and levels are fused into few cells, and
 #' interactions are kept only on evidence. To tune and test a tariff, give `model = "tariff"` to
 #' [rt_tune()], with any of the settings from `bands` to `bins`, `max_cells` and `max_loss` in `params`.
