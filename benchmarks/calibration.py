@@ -1,6 +1,6 @@
 """Do verdicts and intervals mean what they say? By simulation.
 
-python benchmarks/calibration.py verdict|effects|tune|folds|proposal [STUDIES]
+python benchmarks/calibration.py verdict|effects|tune|folds|proposal|tariff [STUDIES]
 """
 
 import os
@@ -130,6 +130,41 @@ def proposal(batches):
     print(f"median {np.median(seconds):.2f} s, longest {max(seconds):.2f} s")
 
 
+def tariff(portfolios):
+    """How often a tariff's intervals hold, and how often pure noise gives one flat rate."""
+    for family, rows in (("poisson", 20_000), ("tweedie", 20_000), ("gamma", 2000)):
+        holds, flat = {"level": [], "age": []}, []
+        for seed in range(portfolios):
+            rng, count = np.random.default_rng(seed), (4, 8, 30)[seed % 3]
+            of_level, level = rng.lognormal(0, 0.3, count), rng.integers(count, size=rows)
+            x = pd.DataFrame({"level": level, "age": rng.integers(18, 80, rows)})
+            of_age = np.exp(-x.age / 80 + np.exp((18 - x.age) / 6))
+            for rate in (0.2 * of_level[level] * of_age, np.full(rows, 0.2)):
+                y = rate if family == "gamma" else rng.poisson(rate)
+                y = y if family == "poisson" else y * rng.lognormal(-0.5, 1, rows)
+                table = rt.TariffModel(family=family, categorical=["level"]).fit(x, y).tariff_.table
+                if np.ptp(rate) == 0:
+                    flat.append(len(table) == 1)
+                    continue
+                for name, own in table[table.exposure > 0].groupby("table"):
+                    if name.endswith(": level"):
+                        truth = of_level[own.band_1.astype(int)]
+                    elif name.endswith(": age"):
+                        truth = (
+                            of_age.groupby(np.searchsorted(own.from_1, x.age, "right"))
+                            .mean()
+                            .values
+                        )
+                    else:
+                        continue
+                    is_base = own.relativity == 1
+                    truth = truth / np.average(truth[is_base], weights=own.exposure[is_base])
+                    inside = (own.conf_low <= truth) & (truth <= own.conf_high)
+                    holds[own.column_1.iloc[0]] += list(inside[own.std_error > 1e-6])
+        shares = ", ".join(f"{name} {np.mean(each):.1%}" for name, each in holds.items())
+        print(f"{family}: intervals hold for {shares}; flat on noise {np.mean(flat):.0%}")
+
+
 if __name__ == "__main__":
     checks = {
         "verdict": (verdict, 200),
@@ -137,6 +172,7 @@ if __name__ == "__main__":
         "tune": (tune, 60),
         "folds": (folds, 200),
         "proposal": (proposal, 5),
+        "tariff": (tariff, 150),
     }
     check, default = checks[sys.argv[1]]
     check(int(sys.argv[2]) if len(sys.argv) > 2 else default)

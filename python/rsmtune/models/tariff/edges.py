@@ -9,6 +9,8 @@ from rsmtune.data.columns import Flags, Floats, Ints
 
 # Steps of 1, 5 and 10 make rounder numbers than steps of 2 do, so they are tried first.
 _STEPS = (10, 5, 2, 1)
+# The first and the last bin price all that lies beyond them, so no one policy may decide them.
+_FEWEST_ROWS_AT_AN_END = 30
 
 
 def round_edges(
@@ -37,11 +39,14 @@ def _windows(counts: Ints, bins: int, *, narrow_ends: bool) -> tuple[Ints, Ints]
 
     Each value counts by the root of its rows, so that a heap does not use up the edges.
     """
-    mass = np.cumsum(np.sqrt(counts))
+    mass, rows = np.cumsum(np.sqrt(counts)), np.cumsum(counts)
+    at_an_end = min(_FEWEST_ROWS_AT_AN_END, rows[-1] // 10)
+    last = np.searchsorted(rows, rows[-1] - at_an_end, "right").clip(1, len(counts) - 1)
+    first = min(np.searchsorted(rows, at_an_end) + 1, last)
 
     def place(positions: Floats) -> Ints:
         shares = (1 - np.cos(np.pi * positions / bins)) / 2 if narrow_ends else positions / bins
-        return np.searchsorted(mass, shares * mass[-1]).clip(1, len(counts) - 1)
+        return np.searchsorted(mass, shares * mass[-1]).clip(first, last)
 
     positions = np.arange(1.0, bins)
     heaps = np.flatnonzero(counts > 2 * counts.sum() / bins)
