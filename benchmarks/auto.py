@@ -1,4 +1,4 @@
-"""`auto` on the public benchmarks, beside the GLM and the untuned LightGBM.
+"""`auto` on the public benchmarks, beside the GLM and the untuned tariff.
 
     python benchmarks/auto.py FOLDER cleaned|slides|occurrence|frequency|amount|wisconsin|limit
 

@@ -78,7 +78,7 @@ has two tibbles: \code{tariff}, with a row for each band or level, and \code{cel
 relativity. Both give the exposure, the claims and a 95\% interval. \code{\link[=export_tariff]{export_tariff()}} writes it.
 }
 \description{
-\code{TariffModel()} describes a tariff, and \code{\link[generics:fit]{fit()}} fits it. Each factor's credibility is learned, so
+\code{TariffModel()} describes a tariff, and \code{fit()} fits it. Each factor's credibility is learned, so
 thin cells shrink and useless factors leave. Bands and levels are fused into few cells, and
 interactions are kept only on evidence. To tune and test a tariff, give \code{model = "tariff"} to
 \code{\link[=rt_tune]{rt_tune()}}, with any of the settings from \code{bands} to \code{bins}, \code{max_cells} and \code{max_loss} in \code{params}.

@@ -91,7 +91,7 @@ scoring row numbers.}
 \item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
 \code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
 
-\item{models}{Some of \code{"lightgbm"}, \code{"tariff"}, \code{"gam"}, \code{"glm"}, \code{"catboost"}, \code{"cann"} and
+\item{models}{Some of \code{"tariff"}, \code{"lightgbm"}, \code{"gam"}, \code{"glm"}, \code{"catboost"}, \code{"cann"} and
 \code{"forest"}; in a list, also \code{\link[=sklearn_estimator]{sklearn_estimator()}}s.}
 
 \item{objective}{What ranks the runs: \code{"deviance"}, \code{"auc"}, \code{"gini"}, \code{"r2"}, \code{"rmse"} or \code{"mae"};
@@ -132,7 +132,8 @@ An \code{rsmtune_result}, with \code{leaderboard}, \code{ensemble} and \code{cur
 }
 \description{
 Chooses the preprocessing, the model and its settings together, joins the best into an ensemble
-where that validates better, and tests the result against an untuned LightGBM.
+where that validates better, and tests the result against the first model, untuned: by
+default the tariff.
 }
 \examples{
 result <- auto(MASS::Boston, medv ~ ., models = c("gam", "glm"), budget = 4, workers = 1)

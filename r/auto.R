@@ -1,11 +1,12 @@
 #' Choose a whole pipeline
 #'
 #' Chooses the preprocessing, the model and its settings together, joins the best into an ensemble
-#' where that validates better, and tests the result against an untuned LightGBM.
+#' where that validates better, and tests the result against the first model, untuned: by
+#' default the tariff.
 #'
 #' @param target A column's name, or a formula of columns in which `offset(log(x))` names the
 #'   exposure.
-#' @param models Some of `"lightgbm"`, `"tariff"`, `"gam"`, `"glm"`, `"catboost"`, `"cann"` and
+#' @param models Some of `"tariff"`, `"lightgbm"`, `"gam"`, `"glm"`, `"catboost"`, `"cann"` and
 #'   `"forest"`; in a list, also [sklearn_estimator()]s.
 #' @param ensemble `"stacking"`, `"bagging"`, `"boosting"` or `"none"`.
 #' @param budget The most runs, 60 by default.

@@ -288,7 +288,7 @@ class AutoOptions:
 
     models: Sequence[Any] | None = declare(
         None,
-        "Some of lightgbm, tariff, gam, glm, catboost, cann and forest. A call may add "
+        "Some of tariff, lightgbm, gam, glm, catboost, cann and forest. A call may add "
         "scikit-learn estimators. The first, untuned, is the default to beat.",
         list[str],
     )

@@ -16,8 +16,8 @@ from rsmtune.models.trees.lightgbm import LightGBMLearner
 
 #: By name, in the order in which `auto` tries them. The first is its default to beat.
 MODELS: dict[str, type[Learner]] = {
-    "lightgbm": LightGBMLearner,
     "tariff": TariffLearner,
+    "lightgbm": LightGBMLearner,
     "glm": GLMLearner,
     "catboost": CatBoostLearner,
     "cann": CANNLearner,
