@@ -29,6 +29,8 @@
 #'   starts from `baseline`, in annual rates, where that is given. In `CANN()` and `GLM()`,
 #'   `exposure` and `offset` are instead the names of columns of `x` that hold them. A column of
 #'   hardhat's case weights in `x` is the `sample_weight`.
+#' @param group For a tariff, each row's policyholder. Rows of one holder count as less evidence than
+#'   as many independent ones.
 #' @param ... Not used.
 #' @return An `rsmtune_model`. `predict()` returns a tibble with `.pred`, the expected target over
 #'   `exposure` or, without it, over one unit. A fitted GLM has `coef()`.
@@ -73,14 +75,15 @@ as_columns <- function(...) lapply(Filter(Negate(is.null), list(...)), column_to
 #' @rdname CANN
 #' @export
 fit.rsmtune_model <- function(object, x, y, exposure = NULL, sample_weight = NULL, offset = NULL,
-                              baseline = NULL, ...) {
+                              baseline = NULL, group = NULL, ...) {
   rlang::check_dots_empty()
+  if (!is.null(group) && object$kind != "TariffModel") refuse("Only a `TariffModel()` takes a `group`.")
   x <- as.data.frame(x)
   weights <- case_weight_columns(x)
   if (length(weights) + (!is.null(sample_weight)) > 1) refuse("The case weights are given twice.")
   if (length(weights)) sample_weight <- x[[weights]]
   vectors <- as_columns(
-    y = y, exposure = exposure, sample_weight = sample_weight, offset = offset, baseline = baseline
+    y = y, exposure = exposure, sample_weight = sample_weight, offset = offset, baseline = baseline, group = group
   )
   fitted <- core("fit", c(list(estimator = stored(object), X = x[setdiff(names(x), weights)]), vectors))
   object$bytes <- fitted$bytes

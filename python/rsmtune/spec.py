@@ -127,8 +127,13 @@ class Roles:
 
     @property
     def vouched(self) -> set[str]:
-        """Columns that the user named as features, which no check then leaves out."""
-        return {*self.keep, *self.monotone, *self.control, *self.coordinates, *self.categories}
+        """Columns that the user wants in the prices, which no check then leaves out."""
+        return {*self.keep, *self.monotone, *self.control}
+
+    @property
+    def named_features(self) -> set[str]:
+        """Columns that some role shows to be features, and so no identifiers."""
+        return self.vouched | {*self.coordinates, *self.categories}
 
     @property
     def categories(self) -> set[str]:

@@ -109,16 +109,22 @@ def with_flags(*groups: Command | spec.Command[Any]) -> Callable[[Command], Comm
     return add
 
 
-def _pairs(texts: list[str], separator: str, flag: str, *, as_text: bool = False) -> dict[str, Any]:
+def _pairs(texts: list[str], flag: str, separator: str) -> dict[str, str]:
+    """The names and the values in texts such as ``Age:+``."""
     pairs = {}
     for text in texts:
-        name, _, value = text.rpartition(":") if flag == "--monotone" else text.partition(separator)
-        if not name or not (value or flag == "--control"):
-            raise InputError(f"{flag} takes NAME{separator}VALUE, not {text!r}.")
+        name, _, value = text.partition(separator)
+        if not (name and value):
+            raise InputError(f"--{flag} takes NAME{separator}VALUE, not {text!r}.")
         pairs[name] = value
-        with suppress(ValueError):
-            pairs[name] = value if as_text else json.loads(value)
     return pairs
+
+
+def _value(text: str) -> Any:
+    """A number, a truth value or a list where the text is one in JSON, and else the text."""
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
 
 
 def as_arguments(flags: dict[str, Any]) -> dict[str, Any]:
@@ -130,22 +136,27 @@ def as_arguments(flags: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(value, list) or name in ("param", "ordered"):
             continue
         given[name] = [part.strip() for each in value for part in each.split(",")]
-    for name, separator in (("monotone", ":"), ("control", "="), ("param", "=")):
-        if name in given:
-            given["params" if name == "param" else name] = _pairs(
-                given.pop(name), separator, f"--{name}"
-            )
+    if "monotone" in given:
+        # The sign comes last, and a column's name may hold a colon.
+        parts = [text.rpartition(":") for text in given["monotone"]]
+        for text in (text for text in given["monotone"] if ":" not in text):
+            raise InputError(f"--monotone takes NAME:VALUE, not {text!r}.")
+        given["monotone"] = {name: _value(sign) for name, _, sign in parts}
+    if "control" in given:
+        parts = [text.partition("=") for text in given["control"]]
+        given["control"] = {name: _value(held) for name, _, held in parts}
+    if "param" in given:
+        settings = _pairs(given.pop("param"), "param", "=")
+        given["params"] = {name: _value(text) for name, text in settings.items()}
     if "nested" in given:
-        given["nested"] = _pairs(given["nested"], ":", "--nested", as_text=True)
+        given["nested"] = _pairs(given["nested"], "nested", ":")
     if "ordered" in given:
-        orders = _pairs(given["ordered"], ":", "--ordered", as_text=True)
+        orders = _pairs(given["ordered"], "ordered", ":")
         given["ordered"] = {name: _levels(text) for name, text in orders.items()}
     return given
 
 
 def _levels(text: str) -> list[str]:
     """The levels of ``A<B<C``; or of a JSON list, for levels that hold such a sign themselves."""
-    with suppress(ValueError):
-        if isinstance(levels := json.loads(text), list):
-            return levels
-    return text.split("<")
+    levels = _value(text)
+    return levels if isinstance(levels, list) else text.split("<")

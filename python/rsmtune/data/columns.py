@@ -21,6 +21,8 @@ Flags = NDArray[np.bool_]
 MISSING_LEVEL = "(missing)"
 #: The one level that stands for all the rare ones of a column that is nearly unique.
 RARE_LEVEL = "(rare)"
+#: In a listing, this stands for all levels that have no line of their own.
+OTHER = "(other)"
 #: The ways to write true and false, in lower case.
 TRUTH_WORDS = dict.fromkeys(("true", "1", "yes", "t", "y"), True) | dict.fromkeys(
     ("false", "0", "no", "f", "n"), False

@@ -15,6 +15,7 @@ from rsmtune.data.columns import (
     as_labels,
     as_numbers,
     holds_times,
+    label,
     refuse_rows,
     with_levels_renamed,
 )
@@ -54,7 +55,9 @@ def level_orders(
         )
         # The list may spell a level otherwise than the table does.
         codes = Column(name, tuple(levels)).codes(listed.astype(object))
-        in_order = levels[pd.unique(codes[codes >= 0])].difference(_OUT_OF_ORDER, sort=False)
+        # A listed level keeps its place even if no row has it yet.
+        spelt = np.where(codes >= 0, levels[codes], listed.map(label))
+        in_order = pd.Index(pd.unique(spelt)).difference(_OUT_OF_ORDER, sort=False)
         if len(lacking := levels.difference([*in_order, *_OUT_OF_ORDER])):
             raise InputError(f"`ordered` gives no place to the level {lacking[0]!r} of {name!r}.")
         orders[name] = list(in_order)

@@ -43,6 +43,8 @@ class Portfolio:
     audit: pd.DataFrame | None = None
     dates: tuple[str, ...] = ()  # the features whose numbers are days since 1970
     orders: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of ordered categories
+    #: By category, levels whose price follows from what the user said, even if they have no rows.
+    listed: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.target)

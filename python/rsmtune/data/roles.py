@@ -32,7 +32,7 @@ def resolve_roles(roles: Roles, table: pd.DataFrame) -> Roles:
     _check_relations(resolved)
     implied = sorted(resolved.categories - set(resolved.categorical))
     resolved = replace(resolved, categorical=[*resolved.categorical, *implied])
-    if both := sorted(resolved.vouched & resolved.withheld):
+    if both := sorted(resolved.named_features & resolved.withheld):
         raise InputError(f"Column {both[0]!r} is named as a feature, but has another role too.")
     if resolved.baseline_is_amount and not (resolved.baseline and resolved.exposure):
         raise InputError("`baseline_is_amount` needs a `baseline` and an `exposure`.")

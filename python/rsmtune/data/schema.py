@@ -14,6 +14,7 @@ from rsmtune.data.columns import (
     MISSING_LEVEL,
     RARE_LEVEL,
     TRUTH_WORDS,
+    Flags,
     Floats,
     Ints,
     as_labels,
@@ -46,15 +47,23 @@ class Column:
 
     @classmethod
     def learn(
-        cls, name: str, column: pd.Series, volume: Floats, order: Sequence[str], *, is_date: bool
+        cls,
+        name: str,
+        column: pd.Series,
+        volume: Floats,
+        order: Sequence[str],
+        listed: Sequence[str],
+        *,
+        is_date: bool,
     ) -> Self:
-        """Describe a column of floats or categories."""
+        """Describe a column of floats or categories. `listed` levels are kept even without rows."""
         if column.dtype == "category":
             totals = np.bincount(column.cat.codes, volume)
             seen = np.flatnonzero(totals)
-            shares = totals[seen] / totals.sum()
-            levels = tuple(column.cat.categories[seen])
-            return cls(name, levels, tuple(shares.tolist()), order=tuple(order))
+            levels = column.cat.categories[seen]
+            empty = pd.Index(listed, dtype=object).difference(levels, sort=False)
+            shares = np.r_[totals[seen] / totals.sum(), np.zeros(len(empty))]
+            return cls(name, (*levels, *empty), tuple(shares.tolist()), order=tuple(order))
         values = column.to_numpy()
         missing = np.isnan(values)
         present = np.zeros(1) if missing.all() else values[~missing]
@@ -75,6 +84,10 @@ class Column:
         """Each level's place in the order. Levels outside it, such as a gap, come last."""
         ranks = pd.Index(self.order, dtype=object).get_indexer(self.levels or ())
         return np.where(ranks < 0, len(self.order), ranks)
+
+    def is_unmet(self, codes: Floats) -> Flags:
+        """Which of these codes stand for a level that no training row had."""
+        return np.r_[np.array(self.shares) == 0, True][codes.astype(np.int64)]
 
     def typical_codes(self, seed: int, count: int = _NEUTRAL_DRAWS) -> Floats:
         """Levels or bands in proportion to their shares: their mean effect is the neutral one."""
@@ -144,10 +157,18 @@ class Schema:
         volume: Floats,
         dates: Collection[str] = (),
         orders: Mapping[str, Sequence[str]] = MappingProxyType({}),
+        listed: Mapping[str, Sequence[str]] = MappingProxyType({}),
     ) -> Self:
         """Record the levels, bands and medians of the training rows."""
         columns = (
-            Column.learn(name, column, volume, orders.get(name, ()), is_date=name in dates)
+            Column.learn(
+                name,
+                column,
+                volume,
+                orders.get(name, ()),
+                listed.get(name, ()),
+                is_date=name in dates,
+            )
             for name, column in features.items()
         )
         return cls(tuple(columns))

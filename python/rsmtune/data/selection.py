@@ -31,7 +31,7 @@ def select_features(table: pd.DataFrame, roles: Roles) -> Selection:
     names = [name for name in table.columns if name not in roles.withheld]
     if len(names) > MAX_FEATURES:
         raise InputError(f"The table has {len(names):,} features; the limit is {MAX_FEATURES:,}.")
-    trusted = roles.vouched | set(roles.categorical)
+    trusted = roles.named_features | set(roles.categorical)
     unique = [name for name in names if name not in trusted and _is_unique_text(table[name])]
     features = read_features(table[[n for n in names if n not in unique]], roles.categorical)
     found = _identifiers(table, features, roles, trusted)

@@ -30,8 +30,8 @@ def explains_differences(
 
     A part that has the value of its `earlier_defaults` is no difference either.
     """
-    # A user's own functions were not identified either.
-    decided_by_rules = {"data", "prepared", "objective_values", "metric_values"} | (
+    # The order of levels and a user's own functions were not identified either.
+    decided_by_rules = {"data", "orders", "prepared", "objective_values", "metric_values"} | (
         {"family"} if spec.target.family is None else set()
     )
     decided_by_rules |= {part for part, was in earlier_defaults.items() if stored.get(part) == was}

@@ -1,7 +1,7 @@
 """What the runs and the final fits of a study share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rsmtune.compute.workers import Workers
 from rsmtune.data.splits import Split
@@ -40,6 +40,8 @@ class Fitter:
         """Encode splits, while the workers start."""
         self.workers.warm_up()
         partition, base = self.partition, self.learner.base(self.params)
+        listed = self.learner.listed_levels(self.params, partition.portfolio)
+        partition = replace(partition, portfolio=replace(partition.portfolio, listed=listed))
         return [
             Fold.prepare(partition.parts(split), partition.family, partition.roles, base, self.glm)
             for split in splits

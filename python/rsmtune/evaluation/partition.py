@@ -95,6 +95,7 @@ class Partition:
             "arguments": self.arguments,
             "family": self.family.to_stored(),
             "data": self.portfolio.fingerprint(),
+            "orders": dict(self.portfolio.orders) or None,
             "splits": splits.hexdigest(),
             "prepared": prepared,
         }

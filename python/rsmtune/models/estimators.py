@@ -20,7 +20,7 @@ from rsmtune.errors import InputError
 from rsmtune.frames import is_table
 from rsmtune.models.cann.export import keras_inputs, to_keras
 from rsmtune.models.cann.learner import CANNLearner
-from rsmtune.models.families import find_family
+from rsmtune.models.families import Family, find_family
 from rsmtune.models.fitted import Model, annual_baseline
 from rsmtune.models.linear.glm import GLMLearner, fit_family, fit_glm
 from rsmtune.models.protocol import Training
@@ -75,7 +75,7 @@ class Estimator(RegressorMixin, BaseEstimator):
                 table[columns[role]] = np.ravel(vector)
         return table, columns
 
-    def _prepare(self, X: Table, y: ArrayLike, **vectors: Any) -> tuple[Portfolio, Training, Roles]:
+    def _prepare(self, X: Table, y: ArrayLike, **vectors: Any) -> tuple[Portfolio, Family, Roles]:
         for role in ("exposure", "offset"):
             if vectors[role] is not None:
                 refuse_fit_for_scorer(role)
@@ -95,7 +95,7 @@ class Estimator(RegressorMixin, BaseEstimator):
         family.check_target(portfolio, table[roles.target])
         if roles.baseline:
             annual_baseline(family, table[roles.baseline])
-        return portfolio, Training.prepare(portfolio, family, roles), roles
+        return portfolio, family, roles
 
     def _keep(self, model: Model, portfolio: Portfolio, roles: Roles) -> None:
         longest = None if portfolio.exposure is None else usual_longest(portfolio.exposure)
@@ -214,11 +214,12 @@ class GLM(Estimator):
         offset: ArrayLike | None = None,
     ) -> Self:
         """Fit the model. The family decides how `exposure` enters."""
-        portfolio, training, roles = self._prepare(
+        portfolio, family, roles = self._prepare(
             X, y, exposure=exposure, weight=sample_weight, offset=offset
         )
         settings = {name: getattr(self, name) for name in GLMLearner.defaults}
-        GLMLearner().check(settings, describe_task(portfolio, training.family))
+        GLMLearner().check(settings, describe_task(portfolio, family))
+        training = Training.prepare(portfolio, family, roles)
         training = replace(training, family=fit_family(training, **settings))
         glm = fit_glm(training, **settings)
         self.coefficients_ = glm.coefficients(training.schema)
@@ -323,12 +324,13 @@ class CANN(Estimator):
         baseline: ArrayLike | None = None,
     ) -> Self:
         """Fit the GLM and then the networks. `baseline`, in annual rates, replaces the GLM."""
-        portfolio, training, roles = self._prepare(
+        portfolio, family, roles = self._prepare(
             X, y, exposure=exposure, weight=sample_weight, offset=offset, baseline=baseline
         )
         learner = CANNLearner()
         settings = {k: v for k, v in self.get_params().items() if k in learner.defaults}
-        learner.check(settings, describe_task(portfolio, training.family))
+        learner.check(settings, describe_task(portfolio, family))
+        training = Training.prepare(portfolio, family, roles)
         training = replace(training, family=fit_family(training, formula=self.glm))
         base = fit_base(training, learner.base(settings), self.glm) if baseline is None else None
         training = with_base(training, portfolio, base)

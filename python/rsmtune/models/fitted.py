@@ -11,7 +11,7 @@ import pandas as pd
 from rsmtune.data.columns import Floats, Ints, as_table, refuse_rows
 from rsmtune.data.exposure import refuse_longer_than_fitted
 from rsmtune.data.portfolio import read_complete, read_volume
-from rsmtune.data.schema import UNSEEN, Schema
+from rsmtune.data.schema import Schema
 from rsmtune.errors import DivergedError
 from rsmtune.models.composites import Blend
 from rsmtune.models.families import Family
@@ -78,18 +78,26 @@ class Model:
             refuse_worse_than_start(training, link_value + shift)
         return replace(model, shift=shift)
 
-    def _predict_known(self, x: Floats) -> Floats:
-        link_value = _mean_link_value(self.members, x) + self.shift
-        return link_value if self.base is None else link_value + self.base.predict_link(x)
-
     def predict_link(self, x: Floats, baseline: Floats | None = None) -> Floats:
         """Link values of encoded rows. An unseen level gets the levels' mean effect."""
-        is_priced = all(part.prices_new_levels() for part in (*self.members, self.base) if part)
-        unseen = {j: x[:, j] == UNSEEN for j in self.schema.categorical if not is_priced}
+        link_value = self._with_new_levels(self.members, x) + self.shift
+        if self.base is not None:
+            link_value += self._with_new_levels([self.base], x)
+        return link_value if baseline is None else link_value + self.family.to_link(baseline)
+
+    def _with_new_levels(self, parts: Sequence[Component], x: Floats) -> Floats:
+        """The parts' mean link value. Unless they price new levels, typical ones stand in."""
+        if all(part.prices_new_levels() for part in parts):
+            return _mean_link_value(parts, x)
+        unseen = {
+            j: self.schema.columns[j].is_unmet(x[:, j])
+            for j in self.schema.categorical
+            if _is_used(j, parts)
+        }
         new = np.any([np.zeros(len(x), dtype=bool), *unseen.values()], axis=0)
         link_value = np.zeros(len(x))
         if not new.all():
-            link_value[~new] = self._predict_known(x[~new] if new.any() else x)
+            link_value[~new] = _mean_link_value(parts, x[~new] if new.any() else x)
         if new.any():
             columns = [j for j, rows in unseen.items() if rows.any()]
             draws = np.column_stack([self.schema.columns[j].typical_codes(j) for j in columns])
@@ -97,8 +105,8 @@ class Model:
                 filled = x[new]
                 for j, code in zip(columns, codes, strict=True):
                     filled[unseen[j][new], j] = code
-                link_value[new] += self._predict_known(filled) * count / len(draws)
-        return link_value if baseline is None else link_value + self.family.to_link(baseline)
+                link_value[new] += _mean_link_value(parts, filled) * count / len(draws)
+        return link_value
 
     @property
     def only_component(self) -> Component | None:
@@ -111,11 +119,8 @@ class Model:
     @property
     def unused(self) -> list[str]:
         """The features that no price depends on, such as those outside a GLM's formula."""
-        used = [part.columns_used() for part in (*self.members, self.base) if part]
-        names = enumerate(self.schema.names)
-        return [
-            name for j, name in names if all(each is not None and j not in each for each in used)
-        ]
+        parts = [*self.members, *filter(None, [self.base])]
+        return [name for j, name in enumerate(self.schema.names) if not _is_used(j, parts)]
 
     def encode(self, table: pd.DataFrame, *, reads_unused: bool = False) -> tuple[Floats, Floats]:
         """Rows to price, and what their baseline and offset columns add on the link scale.
@@ -193,6 +198,10 @@ def refuse_worse_than_start(training: Training, link_value: Floats) -> None:
     starts = [np.zeros(len(link_value))] + ([] if training.start is None else [training.start])
     start_loss = max(family.deviance(response, s + family.balance(response, s)) for s in starts)
     refuse_diverged(family.deviance(response, link_value), start_loss, "training")
+
+
+def _is_used(column: int, parts: Sequence[Component]) -> bool:
+    return any(used is None or column in used for used in (part.columns_used() for part in parts))
 
 
 def _mean_link_value(members: Sequence[Component], x: Floats) -> Floats:

@@ -120,8 +120,14 @@ class Training:
         raw = family.response(portfolio)
         # Weights of mean one give penalties and leaf sizes the same meaning on any table.
         response = Response(raw.y, raw.weight / raw.weight.mean(), raw.offset)
+        monotone = roles.monotone if roles else {}
+        listed = {name: order for name, order in portfolio.orders.items() if name in monotone}
         schema = Schema.learn(
-            portfolio.features, portfolio.volume, portfolio.dates, portfolio.orders
+            portfolio.features,
+            portfolio.volume,
+            portfolio.dates,
+            portfolio.orders,
+            {**listed, **portfolio.listed},
         )
         x, _ = schema.encode(portfolio.features)
         frequency = portfolio.count
@@ -135,7 +141,7 @@ class Training:
             portfolio.volume,
             family.claim_counts(portfolio),
             portfolio.group,
-            monotone=roles.monotone if roles else {},
+            monotone=monotone,
             frequency=frequency,
             relations=Relations.of(roles) if roles else Relations(),
         )
@@ -149,9 +155,11 @@ class Training:
 
     def experience(self, cells: Ints, count: int) -> tuple[Floats, Floats]:
         """The exposure and the claims in each of `count` cells, given each row's cell."""
-        claims = np.bincount(cells, self.claims, count)
+        exposure, claims = (
+            np.bincount(cells, each, count) for each in (self.exposure, self.claims)
+        )
         # A family without claims has none to count, even in an empty cell.
-        return np.bincount(cells, self.exposure, count), claims + 0 * claims.sum()
+        return exposure, np.full(count, np.nan) if np.isnan(claims).any() else claims
 
     def working_residuals(self) -> tuple[Floats, Floats]:
         """What the null model leaves to explain, as least squares sees it; and the weights."""
@@ -267,6 +275,14 @@ class Learner(ABC):
         """What the model's link values are added to, if anything."""
         return None
 
+    def listed_levels(
+        self,
+        settings: Mapping[str, Any],  # noqa: ARG002
+        portfolio: Portfolio,  # noqa: ARG002
+    ) -> Mapping[str, Sequence[str]]:
+        """By category, the levels that these settings give a price even if they have no rows."""
+        return {}
+
     def asks_for_gpu(self, settings: Mapping[str, Any]) -> bool:  # noqa: ARG002
         """Whether these settings themselves need a GPU."""
         return False
@@ -320,7 +336,8 @@ class Learner(ABC):
                 f"The {self.name} model honours `monotone` only on numbers, and "
                 f"{next(iter(task.monotone_levels))!r} is a category. The tariff model can."
             )
-        self.complete(settings)
+        if self.base(self.complete(settings)) == "baseline" and not task.has_baseline:
+            raise InputError("`base` is 'baseline', but no `baseline` column is named.")
 
     def check_storable(self) -> None:  # noqa: B027
         """Refuse a model that could not be read again from a study's folder."""
@@ -376,7 +393,6 @@ class Learner(ABC):
         lengths = [int(each[self.length_setting]) if self.length_setting else 0 for each in trials]
         return self.fit(training, trials[0], lengths, seed, final=final)
 
-    @abstractmethod
     def fit(
         self,
         training: Training,
@@ -386,7 +402,11 @@ class Learner(ABC):
         *,
         final: bool,
     ) -> list[Component]:
-        """Fit once, and return the model at each length. A `final` fit may take more care."""
+        """Fit once, and return the model at each length. A `final` fit may take more care.
+
+        A learner provides this, or else `fit_sharing`.
+        """
+        raise NotImplementedError
 
     def sizes(self, settings: Mapping[str, Any]) -> list[Settings]:  # noqa: ARG002
         """These settings at several values of `max_cells`, if the user may choose a size."""

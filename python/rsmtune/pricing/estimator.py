@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from rsmtune.models.estimators import Estimator, Table
 from rsmtune.models.fitted import Model
 from rsmtune.models.linear.glm import fit_family
+from rsmtune.models.protocol import Training
 from rsmtune.models.setup import describe_task, with_base
 from rsmtune.models.tariff.learner import TariffLearner
 from rsmtune.pricing.tariff import Tariff, own_tariff
@@ -121,14 +122,27 @@ class TariffModel(Estimator):
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         baseline: ArrayLike | None = None,
+        group: ArrayLike | None = None,
     ) -> Self:
-        """Fit the tables. Given `baseline`, in annual rates, they are corrections of that."""
-        portfolio, training, roles = self._prepare(
-            X, y, exposure=exposure, weight=sample_weight, offset=offset, baseline=baseline
+        """Fit the tables. Given `baseline`, in annual rates, they are corrections of that.
+
+        `group` names each row's policyholder. Rows of one holder then count as less evidence
+        than as many independent ones, as far as their claims show that they are alike.
+        """
+        portfolio, family, roles = self._prepare(
+            X,
+            y,
+            exposure=exposure,
+            weight=sample_weight,
+            offset=offset,
+            baseline=baseline,
+            group=group,
         )
         learner = TariffLearner()
         settings = {k: v for k, v in self.get_params().items() if k in learner.defaults}
-        learner.check(settings, describe_task(portfolio, training.family, roles))
+        learner.check(settings, describe_task(portfolio, family, roles))
+        portfolio = replace(portfolio, listed=learner.listed_levels(settings, portfolio))
+        training = Training.prepare(portfolio, family, roles)
         training = replace(training, family=fit_family(training))
         if baseline is not None:
             training = with_base(training, portfolio, None)

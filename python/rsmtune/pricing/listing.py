@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rsmtune.data.columns import MISSING_LEVEL, Floats
+from rsmtune.data.columns import MISSING_LEVEL, OTHER, Floats
 from rsmtune.data.schema import Column, Schema
 from rsmtune.models.fitted import Model
 from rsmtune.models.tariff.tables import Axis, Table, Tables
-from rsmtune.pricing.segments import OTHER
 
 _NORMAL_QUANTILE = 1.959964
 _MOST_NAMES = 8

@@ -8,13 +8,12 @@ import pandas as pd
 from scipy import special
 
 from rsmtune.data.bands import band_names, band_of
-from rsmtune.data.columns import Floats, Ints
+from rsmtune.data.columns import OTHER, Floats, Ints
 from rsmtune.data.schema import Column, Schema
 from rsmtune.models.families import Family
 from rsmtune.models.metrics import Actuals
 
 MOST_LEVELS = 24
-OTHER = "(other)"
 
 
 @dataclass(frozen=True)

@@ -140,3 +140,66 @@ def test_a_portfolio_with_thousands_of_communes_gets_a_small_tariff():
     counts = policies.id_policy.astype(str).map(keys.value_counts()).fillna(0)
     features = policies.filter(regex="^(pol|drv|vh)_")
     assert 20 < len(rt.TariffModel().fit(features, counts).tariff_.cells) < 300
+
+
+@pytest.mark.usefixtures("in_this_process")
+@pytest.mark.parametrize(
+    "role", [{"ordered": {"Seen": ["no", "yes"]}}, {"nested": {"Seen": "VehGas"}}]
+)
+def test_a_role_that_only_types_a_column_does_not_let_a_leak_in(table, role):
+    table = table.assign(Seen=np.where(table.ClaimNb > 0, "yes", "no"))
+    result = one_run(table, model="tariff", space={}, test_column="test", **role)
+    assert any("Left out 'Seen'" in note for note in result.notes)
+    assert "Seen" not in set(result.tariff.table.column_1)
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_levels_in_another_order_are_another_study(table, tmp_path):
+    levels = sorted(table.Region.unique())
+
+    def run(order):
+        typed = table.assign(Region=pd.Categorical(table.Region, order, ordered=True))
+        return one_run(typed[:3000], model="tariff", space={}, test_column="test", out=tmp_path)
+
+    run(levels)
+    with pytest.raises(rt.StudyError, match="other orders"):
+        run(levels[1:] + levels[:1])
+
+
+@pytest.mark.usefixtures("in_this_process")
+@pytest.mark.parametrize("glm", ["auto", "Region"])
+def test_a_grouped_level_without_learning_rows_takes_its_groups_price(table, glm):
+    region = table.Region.astype(str)
+    levels = sorted(region.unique())
+    table = table.assign(Region=region.mask(table.test & (table.index < 200), "late"))
+    params = {"groups": {"Region": [[*levels[:2], "late"], levels[2:]]}}
+    result = one_run(table, model="tariff", space={}, params=params, test_column="test", glm=glm)
+    rows = table.iloc[[1, 1, 1]].assign(Region=["late", levels[0], levels[2]])
+    late, same, other = result.tariff.predict(rows)
+    assert late == same != other
+    np.testing.assert_allclose(result.predict(rows), [late, same, other])
+
+
+@pytest.mark.usefixtures("in_this_process")
+@pytest.mark.parametrize("model", ["tariff", "glm", "cann"])
+def test_a_monotone_level_without_rows_keeps_its_place(table, model):
+    classes = pd.qcut(table.BonusMalus.rank(method="first"), 4, labels=list("bcef")).astype(str)
+    table = table.drop(columns="BonusMalus").assign(Class=classes)
+    roles = {"ordered": {"Class": list("abcdefg")}, "monotone": {"Class": "+"}}
+    params = {"epochs": 2} if model == "cann" else {}
+    result = one_run(table, model=model, space={}, params=params, test_column="test", **roles)
+    prices = result.predict(table.iloc[[0] * 7].assign(Class=list("abcdefg")))
+    assert (np.diff(prices) >= 0).all()
+    assert prices[-1] > 1.2 * prices[0]
+
+
+def test_rows_of_one_policyholder_are_less_evidence_than_independent_ones(table):
+    rows = np.repeat(np.arange(5000), 6)
+
+    def error(**group):
+        fitted = rt.TariffModel(groups={"Region": [[table.Region[0]]]}).fit(
+            table[["Region"]].iloc[rows], table.ClaimNb[rows], table.Exposure[rows], **group
+        )
+        return fitted.tariff_.cells.std_error.max()
+
+    assert error(group=rows) > 1.5 * error()

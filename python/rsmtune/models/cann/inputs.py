@@ -76,14 +76,14 @@ class Inputs:
         # The table's size is rounded up so that nearby bin counts share a compiled program.
         size = max(32, 1 << (bins - 1).bit_length())
         for j, column in enumerate(schema.columns):
+            if column.name in training.monotone:
+                scaled.append(Scaled(j, 0.0, 0.0))
+                continue
             if column.levels is not None:
                 if len(column.levels) > 2:
                     levels.append(Embedded(j, len(column.levels)))
                 else:
                     scaled.append(Scaled(j, 0.0, len(column.levels) - 1.0, reach=0.5))
-                continue
-            if column.name in training.monotone:
-                scaled.append(Scaled(j, 0.0, 0.0))
                 continue
             values = np.where(np.isnan(x[:, j]), column.median, x[:, j])
             low, high = np.quantile(values, [_TAIL, 1 - _TAIL])

@@ -135,8 +135,6 @@ class CANNLearner(Learner):
         require_option(completed, "activation", ("tanh", "relu"))
         require_option(completed, "early_stopping", (True, False))
         require_option(completed, "base", _BASES)
-        if completed["base"] == "baseline" and not task.has_baseline:
-            raise InputError("`base` is 'baseline', but no `baseline` column is named.")
         if completed["base"] == "glm" and task.monotone and task.glm != "auto":
             raise InputError("The cann model honours `monotone` only on the GLM 'auto'.")
         shape = [name for name in (*_WIDTHS, "n_rest", "layers") if name in settings]

@@ -47,6 +47,10 @@ class Network(Component):
             link_value[start : start + _CHUNK] = (layers[-2] @ units + layers[-1])[0]
         return link_value
 
+    def columns_used(self) -> set[int]:
+        varying = [each for each in self.inputs.scaled if each.low < each.high]
+        return {each.column for each in varying} | {each.column for each in self.inputs.embedded}
+
     def keras_output(self, numbers: Any, codes: Any) -> Any:
         """This network as Keras layers applied to the transposed arrays of `Inputs.apply`."""
         import keras

@@ -44,6 +44,7 @@ class SizePrior:
 
 
 def _log_sum(logs: Floats) -> float:
+    """SciPy's `logsumexp`, without the checks that on these small arrays take most of its time."""
     highest = logs.max()
     return float(highest + np.log(np.exp(logs - highest).sum()))
 
@@ -66,6 +67,10 @@ class Estimate:
     variance: Floats
     evidence: float
     freedom: float
+
+    def credibility(self, precision: Floats) -> Floats:
+        """The weight that each cell gives to its own experience, which has this precision."""
+        return (self.variance * precision).clip(max=1)
 
 
 class Credibility(ABC):
@@ -179,8 +184,11 @@ class Independent(Credibility):
         evidence = _log_sum(logs)
         by_size = likelihood * ((np.exp(logs - evidence) / mixed) @ self._mixtures.T)
         variance = (by_size * self.variances / (self.shrinkage + signal)).sum(axis=1)
-        self._credibility = variance * precision
-        return Estimate(mean + variance * score, variance, evidence, float(variance @ precision))
+        estimate = Estimate(
+            mean + variance * score, variance, evidence, float(variance @ precision)
+        )
+        self._credibility = estimate.credibility(precision)
+        return estimate
 
     def _as_counts(self, actual: Floats, expected: Floats) -> tuple[Floats, float]:
         """The log likelihood ratios of each level and size, and of the best flat rate."""

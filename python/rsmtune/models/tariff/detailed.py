@@ -111,10 +111,12 @@ class DetailedModel:
         is_number = bins.values is not None
         shrinkage = self.options.smoothing if is_number else self.options.shrinkage
         prior = SizePrior(self.unit, _TYPICAL_MAIN_EFFECT, shrinkage)
-        credibility: Credibility = Independent(prior, is_skewed=self.residuals.is_skewed)
+        credibility: Credibility
         is_ordered = bins.ordered > 0 and (is_number or bins.count <= 2 * MANY_LEVELS)
         if is_ordered or bins.is_map or bins.count < _FEW_LEVELS:
             credibility = Shaped(main_shapes(bins, bins.totals(self.residuals.weight)), prior)
+        else:
+            credibility = Independent(prior, is_skewed=self.residuals.is_skewed)
         return Term((Grouping.finest(bins),), credibility, bins.codes, is_wanted=bins.is_fixed)
 
     def estimate(self, term: Term, dispersion: float | None = None) -> Estimate:
@@ -131,7 +133,7 @@ class DetailedModel:
         shares = []
         for child, is_inside in term.children:
             precision = child.weight / self.residuals.dispersion
-            credibility = child.presence * child.estimate.variance * precision * is_inside
+            credibility = child.presence * child.estimate.credibility(precision) * is_inside
             share = (1 - credibility).clip(1e-3, 1).take(child.codes)
             shares.append(share * self._left_by_children(child) if child.children else share)
         return np.min(shares, axis=0)

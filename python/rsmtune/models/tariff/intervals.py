@@ -54,7 +54,7 @@ def spread_in_groups(side: Grouping, term: Term, dispersion: float) -> Floats:
     weight = term.weight + 1e-12 * term.weight.mean()
     shares = weight / side.totals(weight)[side.of_bin]
     effect, variance = term.estimate.effect, term.estimate.variance
-    credibility = (variance * weight / dispersion).clip(max=1)
+    credibility = term.estimate.credibility(weight / dispersion)
     variance = variance / (credibility + (1 - credibility) / np.sqrt(_WIDENING))
     squares = (effect - side.totals(shares * effect)[side.of_bin]) ** 2
     of_group = side.totals(shares**2 * variance)[side.of_bin]

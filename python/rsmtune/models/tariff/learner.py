@@ -1,10 +1,11 @@
 """The tariff as a model that studies tune."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, ClassVar
 
+from rsmtune.data.portfolio import Portfolio
 from rsmtune.doe.factors import Factor, Integer, Real
-from rsmtune.errors import InputError
 from rsmtune.models.protocol import (
     AutoEntry,
     Base,
@@ -46,12 +47,19 @@ class TariffLearner(Learner):
     def base(self, settings: Mapping[str, Any]) -> Base | None:
         return "baseline" if settings.get("base") == "baseline" else None
 
+    def listed_levels(
+        self, settings: Mapping[str, Any], portfolio: Portfolio
+    ) -> Mapping[str, Sequence[str]]:
+        groups = TariffOptions.read(
+            {"groups": settings.get("groups")}, list(portfolio.features)
+        ).groups
+        grouped = {name: list(chain.from_iterable(lists)) for name, lists in groups.items()}
+        return {**grouped, **portfolio.orders}
+
     def check(self, settings: Mapping[str, Any], task: Task) -> None:
         super().check(settings, task)
         completed = self.complete(settings)
         require_option(completed, "base", ("none", "baseline"))
-        if completed["base"] == "baseline" and not task.has_baseline:
-            raise InputError("`base` is 'baseline', but no `baseline` column is named.")
         options = TariffOptions.read(completed, list(task.features))
         options.check(task.features, task.relations.uncrossed, task.monotone_levels)
 
@@ -83,14 +91,3 @@ class TariffLearner(Learner):
         options = [TariffOptions.read(trial, training.schema.names) for trial in trials]
         fit = TariffFit(training, options[0])
         return [fit.tables(each.max_cells, each.max_loss) for each in options]
-
-    def fit(
-        self,
-        training: Training,
-        settings: Settings,
-        lengths: Sequence[int],
-        seed: int,
-        *,
-        final: bool,
-    ) -> list[Component]:
-        return self.fit_sharing(training, [settings], seed, final=final) * len(lengths)

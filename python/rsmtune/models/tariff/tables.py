@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.data.bands import band_names, band_of, time_band_names, whole_band_names
-from rsmtune.data.columns import Floats, Ints
+from rsmtune.data.columns import OTHER, Floats, Ints
 from rsmtune.data.schema import Column, Schema
 from rsmtune.models.protocol import Component
 
@@ -131,7 +131,7 @@ class Tables(Component):
         for table in self.tables:
             columns = [schema.columns[axis.column] for axis in table.axes]
             sides = [
-                [f"{column.name}[{name}]" for name in axis.names(column, "(other)")]
+                [f"{column.name}[{name}]" for name in axis.names(column, OTHER)]
                 for axis, column in zip(table.axes, columns, strict=True)
             ]
             rows = zip(product(*sides), table.effect.flat, table.exposure.flat, strict=True)
