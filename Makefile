@@ -5,14 +5,15 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 export RSMTUNE_DATA ?= $(abspath $(wildcard ../shared/data))
 
 R_PACKAGES = r-base=4.5 r-reticulate r-tidymodels r-catboost r-testthat r-lintr r-roxygen2 \
-	r-mass r-remotes r-plotly r-knitr r-rmarkdown r-jsonlite pandoc
+	r-mass r-remotes r-plotly r-knitr r-rmarkdown r-jsonlite r-glmnet r-butcher r-foreach pandoc
+# These are plain R code, which conda-forge has packaged only for an older R.
+R_UNSOLVED = r-rsm r-estimability r-stacks
 # An environment is named after what it holds, so a change of needs makes a new one.
-STAMP := $(firstword $(shell (cat pyproject.toml constraints.txt; echo $(R_PACKAGES)) | cksum))
+STAMP := $(firstword $(shell (cat pyproject.toml constraints.txt; echo $(R_PACKAGES) $(R_UNSOLVED)) | cksum))
 DEMO = $(ENVS)/demo-$(STAMP)
 FULL = $(ENVS)/full-$(STAMP)
 FLOORS = $(ENVS)/floors
 TEST_TOOLS = beautifulsoup4 hypothesis openpyxl polars pytest pytest-xdist
-RSM = $(ENVS)/rsm
 IN_FULL = PATH="$(FULL)/bin:$$PATH" PYTHONPATH="$(CURDIR)/python" \
 	RETICULATE_PYTHON="$(FULL)/bin/python" LC_ALL=C.UTF-8
 NO_CONDA = R comes from conda-forge. Install micromamba (https://mamba.readthedocs.io), mamba or \
@@ -27,7 +28,7 @@ rm -rf build python/rsmtune.egg-info
 touch $(1)/ready
 endef
 
-.PHONY: demo test lint test-python test-r test-install test-floors browser man reference shell
+.PHONY: demo test lint test-python test-r test-install test-floors browser man vignettes reference shell
 
 demo: $(DEMO)/ready
 	PYTHONPATH="$(CURDIR)/python" $(DEMO)/bin/python -m rsmtune demo
@@ -64,9 +65,12 @@ man: $(FULL)/ready
 	./configure
 	$(IN_FULL) Rscript -e 'roxygen2::roxygenise(load_code = "source")'
 
-reference: $(FULL)/ready $(RSM)/ready
-	$(RSM)/bin/Rscript shared-tests/scripts/rsm.R
-	$(IN_FULL) Rscript shared-tests/scripts/models.R
+# Neither `R CMD INSTALL` nor `install_git()` builds vignettes, so the built ones are kept in inst/doc.
+vignettes: $(FULL)/ready
+	$(IN_FULL) sh .ci/build-vignettes
+
+reference: $(FULL)/ready
+	$(IN_FULL) sh -ec 'for name in rsm analyses models; do Rscript shared-tests/scripts/$$name.R; done'
 
 shell: $(FULL)/ready
 	$(IN_FULL) $${SHELL:-sh}
@@ -78,10 +82,5 @@ $(DEMO)/ready:
 $(FULL)/ready:
 	rm -rf $(FULL)
 	$(CREATE) $(FULL) python=3.12 pip rpy2 $(R_PACKAGES)
+	$(CONDA) install -y -q --override-channels -c conda-forge --no-deps -p $(FULL) $(R_UNSOLVED)
 	$(call install,$(FULL),[dev])
-
-# rsm is built only for an older R.
-$(RSM)/ready:
-	rm -rf $(RSM)
-	$(CREATE) $(RSM) r-base=4.3 r-rsm r-jsonlite
-	touch $@

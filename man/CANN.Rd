@@ -51,6 +51,7 @@ GLM(
   sample_weight = NULL,
   offset = NULL,
   baseline = NULL,
+  group = NULL,
   ...
 )
 
@@ -76,7 +77,7 @@ gain.}
 \item{seeds, random_state}{How many networks are averaged, and the first one's seed.}
 
 \item{glm, formula}{\code{"auto"}, which is a \code{\link[=TariffModel]{TariffModel()}} without interactions; the name of a GLM
-for freMTPL2freq; or a one-sided formula.}
+for freMTPL2freq; or a one-sided \link[=glm_formulas]{formula}.}
 
 \item{family, tweedie_power}{The response's distribution, as in \code{\link[=rt_tune]{rt_tune()}}. A negative binomial
 fit has the estimated \code{theta}.}
@@ -92,7 +93,8 @@ With \code{"auto"}, how hard levels shrink, where 25 leaves their credibility as
 
 \item{knots}{The pieces of a formula's \code{spline()}. With \code{"auto"}, a number starts from 8 bins a knot.}
 
-\item{object}{A model from \code{CANN()}, \code{GLM()} or \code{\link[=TariffModel]{TariffModel()}}; for \code{predict()}, a fitted one.}
+\item{object}{A model from \code{CANN()}, \code{GLM()}, \code{\link[=TariffModel]{TariffModel()}} or \code{\link[=TreeModel]{TreeModel()}};
+for \code{predict()}, a fitted one.}
 
 \item{x, new_data}{Data frames of features.}
 
@@ -100,6 +102,9 @@ With \code{"auto"}, how hard levels shrink, where 25 leaves their credibility as
 starts from \code{baseline}, in annual rates, where that is given. In \code{CANN()} and \code{GLM()},
 \code{exposure} and \code{offset} are instead the names of columns of \code{x} that hold them. A column of
 hardhat's case weights in \code{x} is the \code{sample_weight}.}
+
+\item{group}{For a tariff, each row's policyholder. Rows of one holder count as less evidence than
+as many independent ones.}
 
 \item{...}{Not used.}
 }

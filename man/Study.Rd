@@ -14,7 +14,7 @@ Study(
 )
 }
 \arguments{
-\item{space}{A named list of \link{factors}.}
+\item{space}{A named list of \link{factors}, or \code{dials::parameters()}.}
 
 \item{budget}{The most runs, confirmation included: 40 by default, or the full designs for the
 classical strategy.}
@@ -22,7 +22,7 @@ classical strategy.}
 \item{seed}{Decides the design and, on a table, the splits and the fits.}
 
 \item{strategy, options}{\code{"sequential"} or \code{"classical"}, and a named list of that strategy's
-own settings.}
+\link[=strategies]{own settings}.}
 
 \item{tolerance}{A gain too small to matter. If given, the search stops once no larger one is
 plausible.}

@@ -48,7 +48,8 @@ auto(
 )
 }
 \arguments{
-\item{table}{A data frame, or an \code{rsample::initial_split()}, whose test rows are then used.}
+\item{table}{A data frame; an \code{rsample::initial_split()}, whose test rows are then used; or an
+\code{initial_validation_split()}, whose validation rows score the runs too, unless \code{folds} are given.}
 
 \item{target}{A column's name, or a formula of columns in which \code{offset(log(x))} names the
 exposure.}
@@ -89,13 +90,15 @@ back.}
 scoring row numbers.}
 
 \item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
-\code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
+\code{"gaussian"} or \code{"binomial"}; by default inferred, and shown. R's own \code{poisson()}, \code{Gamma("log")},
+\code{gaussian()}, \code{binomial()} and \code{statmod::tweedie(1.5, 0)} work too. \link{models} says how exposure enters.}
 
 \item{models}{Some of \code{"tariff"}, \code{"lightgbm"}, \code{"gam"}, \code{"glm"}, \code{"catboost"}, \code{"cann"} and
 \code{"forest"}; in a list, also \code{\link[=sklearn_estimator]{sklearn_estimator()}}s.}
 
 \item{objective}{What ranks the runs: \code{"deviance"}, \code{"auc"}, \code{"gini"}, \code{"r2"}, \code{"rmse"} or \code{"mae"};
-or a function of the actual and the predicted values to minimise.}
+a yardstick metric, its name, or the first of a metric set; or a function of the actual and the
+predicted values to minimise.}
 
 \item{ensemble}{\code{"stacking"}, \code{"bagging"}, \code{"boosting"} or \code{"none"}.}
 

@@ -18,7 +18,7 @@ for a factorial \code{"folds"}. Of the model: \code{"sizes"}, \code{"lift"}, \co
 \item{column}{That column, by default the most important; for a double lift, \code{"glm"} or
 \code{"baseline"}.}
 
-\item{...}{Not used.}
+\item{...}{Must be empty.}
 }
 \value{
 A ggplot, which \code{plotly::ggplotly()} accepts.

@@ -14,17 +14,29 @@ rt_factorial(
   runs = NULL,
   center = 0,
   replicates = 1,
-  blocks = 1
+  blocks = 1,
+  randomize = FALSE,
+  seed = 0
 )
 
-central_composite(factors, alpha = "rotatable", center = 4, resolution = NULL)
+central_composite(
+  factors,
+  alpha = "rotatable",
+  center = 4,
+  resolution = NULL,
+  blocks = 1,
+  randomize = FALSE,
+  seed = 0
+)
 
-box_behnken(factors, center = 4)
+box_behnken(factors, center = 4, blocks = 1, randomize = FALSE, seed = 0)
 
-definitive_screening(factors, center = 1)
+definitive_screening(factors, center = 1, randomize = FALSE, seed = 0)
 }
 \arguments{
-\item{factors}{How many, or their names.}
+\item{factors}{How many, or their names, for a design in coded units. For one in natural units, a
+named list of \link{factors}, or of the two levels that are coded -1 and +1. Whole numbers are rounded,
+and a design that would leave a factor's \code{bounds} is refused.}
 
 \item{resolution}{Use the smallest fraction of at least this resolution.}
 
@@ -35,21 +47,26 @@ and the star in blocks of their own.}
 
 \item{replicates}{How often each corner is run.}
 
-\item{blocks}{The number of blocks, a power of two.}
+\item{blocks}{The number of blocks, a power of two. A central composite design has these for its cube,
+and one more for its star. A Box-Behnken design has 3 for four factors, or 2 for five.}
 
-\item{alpha}{The star points' distance: a number, \code{"rotatable"}, \code{"orthogonal"}, \code{"face"} or
-\code{"inscribed"}.}
+\item{randomize, seed}{Shuffle the runs within each block. \code{std_order} then gives their standard order.}
+
+\item{alpha}{The star points' distance: a number; \code{"rotatable"}; \code{"orthogonal"}, at which a difference
+between the blocks moves no coefficient; \code{"spherical"}, as far out as the corners; \code{"face"}; or
+\code{"inscribed"}, the rotatable design shrunk into the cube.}
 }
 \value{
-A tibble with a column a factor and, if there are several blocks, \code{block}.
+A tibble with a row a run, a column a factor and, if there are several blocks, \code{block}.
 }
 \description{
-Designs in coded units: two-level full and minimum-aberration fractional factorials, central
-composite, Box-Behnken and definitive screening designs.
+Two-level full and minimum-aberration fractional factorials, and central composite, Box-Behnken
+and definitive screening designs. A design carries its coding, which \code{\link[=fit_surface]{fit_surface()}} and
+\code{\link[=add_star]{add_star()}} then use.
 }
 \examples{
 rt_factorial(7, resolution = 4)
-central_composite(2, alpha = "face")
+central_composite(list(Time = c(80, 90), Temp = c(170, 180)), center = c(3, 3), randomize = TRUE)
 box_behnken(3)
 definitive_screening(6)
 }

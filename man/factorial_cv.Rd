@@ -29,7 +29,7 @@ factorial_cv(
   resolution = NULL,
   metrics = NULL,
   metric = NULL,
-  maximize = FALSE,
+  maximize = NULL,
   rounds = 1,
   seed = 0,
   tolerance = NULL,
@@ -53,11 +53,13 @@ factorial_cv(
 )
 }
 \arguments{
-\item{table}{A data frame, or an \code{rsample::initial_split()}, whose test rows are then used.}
+\item{table}{A data frame; an \code{rsample::initial_split()}, whose test rows are then used; or an
+\code{initial_validation_split()}, whose validation rows score the runs too, unless \code{folds} are given.}
 
 \item{target}{A column's name; a formula of columns, in which \code{offset(log(x))} names the
 exposure; or a recipe, which is prepared inside each fold. A formula or recipe may also come
-first, before the table.}
+first, before the table. Of a factor with two levels, the probability of the second is modelled,
+as in \code{\link[=glm]{glm()}}, unless the first is the one that means yes.}
 
 \item{grid}{A named list of two levels each, or a data frame such as \code{expand.grid()} gives.}
 
@@ -81,22 +83,29 @@ The column is a number or, for the tariff, the GLM and the CANN, an ordered fact
 scoring row numbers.}
 
 \item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
-\code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
+\code{"gaussian"} or \code{"binomial"}; by default inferred, and shown. R's own \code{poisson()}, \code{Gamma("log")},
+\code{gaussian()}, \code{binomial()} and \code{statmod::tweedie(1.5, 0)} work too. \link{models} says how exposure enters.}
 
 \item{model}{\code{"cann"}, \code{"tariff"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
-\code{\link[=sklearn_estimator]{sklearn_estimator()}}. \code{\link[=TariffModel]{TariffModel()}} describes the settings of a tariff.}
+\code{\link[=sklearn_estimator]{sklearn_estimator()}}. \link{models} lists their settings and default factors. For a parsnip model or a
+workflow, use \code{\link[=tune_rsm]{tune_rsm()}}.}
 
 \item{glm}{The GLM under the CANN and in the comparison: \code{"auto"}, the name of a GLM for
-freMTPL2freq such as \code{"glm3"}, or a formula.}
+freMTPL2freq such as \code{"glm3"}, or a \link[=glm_formulas]{formula}.}
 
 \item{params}{A named list of settings to hold fixed.}
 
 \item{resolution}{Run the smallest fraction of at least this resolution.}
 
-\item{metrics}{A named list of functions of the actual and the predicted values.}
+\item{metrics}{A \code{yardstick::metric_set()}, or a named list of yardstick metrics and of functions of the
+actual and the predicted values.}
 
-\item{metric, maximize}{The statistic to analyse, by default \code{"rmse"} for the Gaussian family
-and otherwise \code{"deviance"}; and whether higher is better.}
+\item{metric}{The statistic to analyse: one of \code{metrics}, the name of a yardstick metric, or a
+column of the result's \code{scores}. By default it is the first of a metric set, or else \code{"rmse"} for
+the Gaussian family and \code{"deviance"} for the others.}
+
+\item{maximize}{Whether higher is better. By default a yardstick metric says so itself, a function of
+yours is maximised if it scores good predictions above poor ones, and a residual is best near zero.}
 
 \item{rounds}{The most designs to run, each moved in the direction that the last one showed.}
 
@@ -146,7 +155,8 @@ An \code{rsmtune_factorial}; see \link{results}.
 \description{
 Runs a two-level factorial design on shared folds, estimates each effect in each fold, says
 which way to move each factor, and refits the best setting for one look at the test rows.
-Settings that differ only in their number of trees share one fit.
+Settings that differ only in their number of trees share one fit, unless CatBoost derives its
+learning rate from that number; \code{scores} then shows the rate. For a workflow, use \code{\link[=tune_factorial]{tune_factorial()}}.
 }
 \examples{
 grid <- expand.grid(iterations = c(20, 40), depth = c(2, 4))

@@ -11,34 +11,51 @@ fit_surface(
   order = 2,
   interactions = FALSE,
   block = NULL,
-  space = NULL
+  space = NULL,
+  terms = NULL,
+  covariates = NULL,
+  data = NULL
 )
 }
 \arguments{
-\item{runs}{A data frame with a row a run.}
+\item{runs}{A data frame with a row a run; or a formula, with the runs second or in \code{data}.}
 
-\item{response, factors}{Column names. By default the factors are those of \code{space}, or all other
-columns.}
+\item{response, factors}{Column names, or as \code{response} a formula. By default the factors are those of
+\code{space} or of the design, or else all other columns.}
 
 \item{order}{1 for a plane; 2 adds two-factor interactions and squares.}
 
 \item{interactions}{Add the interactions to a fit of order 1.}
 
-\item{block}{A column of blocks, each of which gets a level of its own.}
+\item{block}{Columns of blocks, each of which gets a level of its own. Without a formula, one of the
+\link{designs} has its own blocks by default, and \code{character()} ignores them.}
 
-\item{space}{A named list of \link{factors}, if the runs are in natural units.}
+\item{space}{The coding, if the runs are in natural units and do not carry it: a named list of \link{factors},
+or of the two levels that are coded -1 and +1.}
+
+\item{terms}{In place of \code{order}, the only interactions and squares to fit: \code{c("x1:x2", "x1^2")}.}
+
+\item{covariates}{Numeric columns that get a slope, but are no part of the surface.}
+
+\item{data}{The runs, after a formula.}
 }
 \value{
-An \code{rsmtune_surface}, with methods for \code{print()}, \code{predict()}, \code{tidy()} and \code{glance()}.
-See \code{\link[=rt_canonical]{rt_canonical()}} for its analysis.
+An \code{rsmtune_surface}. See \link{surface_methods} for \code{summary()}, \code{anova()} and \code{predict()},
+\code{\link[=rt_canonical]{rt_canonical()}} for its shape and paths, and \link{surface_plots}.
 }
 \description{
-Fit a response surface
+Fits a first- or second-order surface by least squares, in coded units.
+}
+\details{
+A formula may use rsm's \code{FO()} for slopes, \code{TWI()} for two-factor interactions, \code{PQ()} for squares and
+\code{SO()} for all three, or R's own \code{x1 * x2 + I(x1^2)}. A factor or text column, \code{factor(x)} and the column
+\code{block} are blocks. A number that stands beside \code{FO()} or \code{SO()} is a covariate. A formula of only slopes
+is a plane, as in \code{lm()}, unless you give \code{order}.
 }
 \examples{
-runs <- central_composite(2)
-runs$y <- with(runs, (x1 - 0.5)^2 + 2 * x2^2 + rnorm(12, sd = 0.05))
-fit <- fit_surface(runs, "y")
-tidy(fit)
-predict(fit, data.frame(x1 = 0.5, x2 = 0))
+runs <- central_composite(list(Time = c(80, 90), Temp = c(170, 180)), center = c(3, 3))
+runs$Yield <- with(runs, 84 - (Time - 87)^2 / 20 - (Temp - 177)^2 / 30 - block + rnorm(14, sd = 0.1))
+fit <- fit_surface(Yield ~ block + SO(Time, Temp), runs)
+summary(fit)
+predict(fit, data.frame(Time = 87, Temp = 177, block = 2), interval = "prediction")
 }

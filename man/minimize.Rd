@@ -18,9 +18,10 @@ minimize(
 }
 \arguments{
 \item{objective}{A function of a named list of settings, which returns a loss or one a fold. An
-error or \code{NA} is recorded as a failed run.}
+error or \code{NA} is recorded as a failed run. With one a fold, the \link[=verdicts]{verdict} also allows for
+how the gain varies among the folds.}
 
-\item{space}{A named list of \link{factors}.}
+\item{space}{A named list of \link{factors}, or \code{dials::parameters()}.}
 
 \item{budget}{The most runs, confirmation included: 40 by default, or the full designs for the
 classical strategy.}
@@ -28,7 +29,7 @@ classical strategy.}
 \item{seed}{Decides the design and, on a table, the splits and the fits.}
 
 \item{strategy, options}{\code{"sequential"} or \code{"classical"}, and a named list of that strategy's
-own settings.}
+\link[=strategies]{own settings}.}
 
 \item{tolerance}{A gain too small to matter. If given, the search stops once no larger one is
 plausible.}

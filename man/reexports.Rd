@@ -9,6 +9,7 @@
 \alias{autoplot}
 \alias{collect_metrics}
 \alias{select_best}
+\alias{show_best}
 \alias{evaluate}
 \title{Objects exported from other packages}
 \keyword{internal}
@@ -21,6 +22,6 @@ below to see their documentation.
 
   \item{ggplot2}{\code{\link[ggplot2:autoplot]{autoplot()}}}
 
-  \item{tune}{\code{\link[tune:collect_metrics]{collect_metrics()}}, \code{\link[tune:select_best]{select_best()}}}
+  \item{tune}{\code{\link[tune:collect_metrics]{collect_metrics()}}, \code{\link[tune:select_best]{select_best()}}, \code{\link[tune:show_best]{show_best()}}}
 }}
 

@@ -7,26 +7,36 @@
 \alias{tidy.rsmtune_result}
 \alias{glance.rsmtune_result}
 \alias{select_best.rsmtune_result}
+\alias{show_best.rsmtune_result}
 \alias{collect_metrics.rsmtune_search}
 \alias{collect_metrics.rsmtune_factorial}
 \title{Results}
 \usage{
 \method{summary}{rsmtune_result}(object, ...)
 
-\method{predict}{rsmtune_result}(object, new_data, rate = FALSE, prepared = FALSE, ...)
+\method{predict}{rsmtune_result}(
+  object,
+  new_data,
+  rate = FALSE,
+  prepared = FALSE,
+  type = "numeric",
+  ...
+)
 
 \method{tidy}{rsmtune_result}(x, ...)
 
 \method{glance}{rsmtune_result}(x, ...)
 
-\method{select_best}{rsmtune_result}(x, ...)
+\method{select_best}{rsmtune_result}(x, ..., metric = NULL)
 
-\method{collect_metrics}{rsmtune_search}(x, ...)
+\method{show_best}{rsmtune_result}(x, ..., metric = NULL, n = 5)
+
+\method{collect_metrics}{rsmtune_search}(x, ..., summarize = TRUE)
 
 \method{collect_metrics}{rsmtune_factorial}(x, ..., summarize = TRUE)
 }
 \arguments{
-\item{...}{Not used.}
+\item{...}{Must be empty.}
 
 \item{new_data}{A data frame.}
 
@@ -35,14 +45,21 @@
 \item{prepared}{For a result that \code{\link[=load_result]{load_result()}} opened and that was tuned behind a recipe:
 say that the rows are already baked.}
 
+\item{type}{Where the outcome was a factor: \code{"prob"} gives a probability for each level, and \code{"class"}
+the likelier level. By default \code{.pred} is the probability of the level that the notes name.}
+
 \item{x, object}{A result.}
 
-\item{summarize}{\code{FALSE} gives a factorial's statistics in each fold.}
+\item{metric}{A statistic of a factorial. A search has only its own objective.}
+
+\item{n}{How many settings to show.}
+
+\item{summarize}{\code{FALSE} gives the values in each fold.}
 }
 \value{
 Tibbles: \code{tidy()} has a row an effect, high minus low; \code{glance()} one row;
-\code{collect_metrics()} a row for each run and metric; \code{select_best()} the recommended setting;
-and \code{predict()} the expected target in \code{.pred}.
+\code{collect_metrics()} a row for each run and metric; \code{show_best()} the best runs; \code{select_best()}
+the recommended setting; and \code{predict()} the expected target in \code{.pred}.
 }
 \description{
 What \code{\link[=rt_tune]{rt_tune()}}, \code{\link[=auto]{auto()}}, \code{\link[=minimize]{minimize()}} and \code{\link[=factorial_cv]{factorial_cv()}} return is R data alone, the model
@@ -59,4 +76,7 @@ glance(result)
 collect_metrics(result)
 select_best(result)
 predict(result, head(MASS::Boston))
+}
+\seealso{
+\link{verdicts}, \code{\link[=decision]{decision()}}
 }

@@ -6,6 +6,9 @@
 \alias{rsmtune-package}
 \title{rsmtune: Tune Insurance Pricing Models by Designed Experiments}
 \description{
+To tune a tidymodels workflow, see \code{\link[=tune_rsm]{tune_rsm()}} and \code{\link[=tune_factorial]{tune_factorial()}}; for a pricing model on a table,
+\code{\link[=rt_tune]{rt_tune()}} and \code{\link[=auto]{auto()}}; and for experiments of your own, \link{designs} and \code{\link[=fit_surface]{fit_surface()}}.
+
 Functions have the names of the Python package. One that would mask a name in base R, the
 tidyverse, tidymodels or rsm starts with \code{rt_}. Errors have the class \code{rsmtune_error}, and also
 \code{rsmtune_input_error}, \code{rsmtune_setup_error}, \code{rsmtune_study_error} or \code{rsmtune_python_error}.

@@ -3,16 +3,19 @@
 \name{rt_canonical}
 \alias{rt_canonical}
 \alias{steepest_path}
+\alias{canonical_path}
 \alias{best_point}
 \alias{lack_of_fit}
 \alias{curvature}
 \title{Analyse a response surface}
 \usage{
-rt_canonical(fit)
+rt_canonical(fit, threshold = 0)
 
 steepest_path(fit, distances, descent = TRUE)
 
-best_point(fit, reach = 1)
+canonical_path(fit, distances, descent = TRUE, axis = NULL, threshold = 0)
+
+best_point(fit, reach = 1, maximize = FALSE)
 
 lack_of_fit(fit)
 
@@ -21,21 +24,35 @@ curvature(fit)
 \arguments{
 \item{fit}{From \code{\link[=fit_surface]{fit_surface()}}.}
 
-\item{distances}{Coded distances from the centre.}
+\item{threshold}{An eigenvalue whose size is below this counts as zero. The stationary point is then the
+point of that ridge which lies nearest to the centre.}
 
-\item{descent}{\code{FALSE} seeks the highest points.}
+\item{distances}{Coded distances: from the centre or, to either side, from the stationary point.}
 
-\item{reach}{The half-width of the region, in coded units.}
+\item{descent, maximize}{\code{descent = FALSE} and \code{maximize = TRUE} seek the highest points.}
+
+\item{axis}{A canonical axis, counted from the largest eigenvalue. By default it is the one along which
+the surface falls fastest or, without \code{descent}, rises fastest.}
+
+\item{reach}{The half-width of the region, in coded units. It also ends where the runs do.}
 }
 \value{
-\code{rt_canonical()} returns a list with \code{stationary_point}, \code{eigenvalues}, \code{eigenvectors},
-\code{kind}, \code{predicted} and \code{inside}; the others return tibbles.
+\code{rt_canonical()} returns a list with \code{stationary_point}, \code{stationary_point_natural}, \code{eigenvalues},
+\code{eigenvectors}, \code{kind}, \code{predicted} and \code{inside}. The kind is \code{"minimum"}, \code{"maximum"}, \code{"saddle"},
+\code{"ridge"} or \code{"flat"}. The others return tibbles; a point has its coded factors, \code{predicted}, and
+columns that end in \verb{_natural}.
 }
 \description{
 \code{rt_canonical()} finds the stationary point and says what kind it is. \code{steepest_path()} gives
 the lowest point at each distance from the centre: steepest descent on a plane, and ridge
-analysis otherwise. \code{best_point()} gives the lowest point inside the region. \code{lack_of_fit()} and
+analysis otherwise. \code{canonical_path()} follows an axis of the surface through its stationary point.
+\code{best_point()} gives the lowest point inside the region. \code{lack_of_fit()} and
 \code{curvature()} are F tests against the scatter among replicates.
+}
+\details{
+Points are predicted in the first block, at the covariates' means. Where the fit has a coding, they come
+in both units, and are first moved to where they can be run: whole numbers are rounded, and a factor
+that has \code{bounds} is held within them. A path may leave the range of the runs.
 }
 \examples{
 runs <- central_composite(2)
@@ -43,6 +60,7 @@ runs$y <- with(runs, (x1 - 0.5)^2 + 2 * x2^2 + rnorm(12, sd = 0.05))
 fit <- fit_surface(runs)
 rt_canonical(fit)
 steepest_path(fit, c(0.5, 1))
+canonical_path(fit, -1:1)
 best_point(fit)
 lack_of_fit(fit)
 curvature(fit_surface(runs, order = 1))

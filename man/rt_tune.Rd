@@ -53,11 +53,13 @@ rt_tune(
 )
 }
 \arguments{
-\item{table}{A data frame, or an \code{rsample::initial_split()}, whose test rows are then used.}
+\item{table}{A data frame; an \code{rsample::initial_split()}, whose test rows are then used; or an
+\code{initial_validation_split()}, whose validation rows score the runs too, unless \code{folds} are given.}
 
 \item{target}{A column's name; a formula of columns, in which \code{offset(log(x))} names the
 exposure; or a recipe, which is prepared inside each fold. A formula or recipe may also come
-first, before the table.}
+first, before the table. Of a factor with two levels, the probability of the second is modelled,
+as in \code{\link[=glm]{glm()}}, unless the first is the one that means yes.}
 
 \item{exposure, weight, offset}{Columns: the time at risk in years (for Gamma totals, the claim count), a
 case weight, and a term already on the link scale.}
@@ -92,16 +94,18 @@ back.}
 scoring row numbers.}
 
 \item{family, tweedie_power}{\code{"poisson"}, \code{"negative_binomial"}, \code{"gamma"}, \code{"tweedie"},
-\code{"gaussian"} or \code{"binomial"}; by default inferred, and shown.}
+\code{"gaussian"} or \code{"binomial"}; by default inferred, and shown. R's own \code{poisson()}, \code{Gamma("log")},
+\code{gaussian()}, \code{binomial()} and \code{statmod::tweedie(1.5, 0)} work too. \link{models} says how exposure enters.}
 
 \item{model}{\code{"cann"}, \code{"tariff"}, \code{"catboost"}, \code{"lightgbm"}, \code{"forest"}, \code{"glm"}, or an
-\code{\link[=sklearn_estimator]{sklearn_estimator()}}. \code{\link[=TariffModel]{TariffModel()}} describes the settings of a tariff.}
+\code{\link[=sklearn_estimator]{sklearn_estimator()}}. \link{models} lists their settings and default factors. For a parsnip model or a
+workflow, use \code{\link[=tune_rsm]{tune_rsm()}}.}
 
 \item{glm}{The GLM under the CANN and in the comparison: \code{"auto"}, the name of a GLM for
-freMTPL2freq such as \code{"glm3"}, or a formula.}
+freMTPL2freq such as \code{"glm3"}, or a \link[=glm_formulas]{formula}.}
 
-\item{space}{A named list of \link{factors}; by default the model's usual ones. With \code{list()}, nothing
-is varied: the model is fitted, tested and reported as it is.}
+\item{space}{A named list of \link{factors}, or \code{dials::parameters()}; by default the model's usual ones.
+With \code{list()}, nothing is varied: the model is fitted, tested and reported as it is.}
 
 \item{params}{A named list of settings to hold fixed.}
 
@@ -111,7 +115,7 @@ classical strategy.}
 \item{seed}{Decides the design and, on a table, the splits and the fits.}
 
 \item{strategy, options}{\code{"sequential"} or \code{"classical"}, and a named list of that strategy's
-own settings.}
+\link[=strategies]{own settings}.}
 
 \item{tolerance}{A gain too small to matter. If given, the search stops once no larger one is
 plausible.}
@@ -131,7 +135,8 @@ is ended.}
 times severity.}
 
 \item{objective}{What ranks the runs: \code{"deviance"}, \code{"auc"}, \code{"gini"}, \code{"r2"}, \code{"rmse"} or \code{"mae"};
-or a function of the actual and the predicted values to minimise.}
+a yardstick metric, its name, or the first of a metric set; or a function of the actual and the
+predicted values to minimise.}
 
 \item{time_limit}{The most seconds, final fits included. If it cuts a study short, the same call
 with a longer limit goes on in the same \code{out}.}

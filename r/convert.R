@@ -1,4 +1,4 @@
-# R values to and from the plain lists of `bridge.py`.
+# R values to and from the plain lists of `bridge/values.py`.
 
 tagged <- function(tag, ...) structure(list(.rsmtune = tag, ...), class = "rsmtune_tagged")
 
@@ -8,21 +8,41 @@ named <- function(x) if (length(x)) as.list(x) else stats::setNames(list(), char
 # A vector that Python sees as a list, even when it has one element.
 listed <- function(x) if (!is.null(x)) unname(as.list(x))
 
-to_python <- function(x) {
+to_python <- function(x, call = NULL) {
   if (inherits(x, "rsmtune_tagged")) {
     unclass(x)
-  } else if (is.null(x) || inherits(x, "python.builtin.object")) {
+  } else if (is.null(x) || is.raw(x) || inherits(x, "python.builtin.object")) {
     x
   } else if (is.data.frame(x)) {
-    columns <- unname(Map(function(...) unclass(column_to_python(...)), x, names(x)))
-    list(.rsmtune = "table", names = as.list(enc2utf8(names(x))), columns = columns)
+    table_to_python(x)
   } else if (is.function(x)) {
     list(.rsmtune = "function", call = callback(x))
-  } else if (is.list(x) || length(x) != 1 || !is.null(names(x))) {
-    lapply(if (is.list(x)) unclass(x) else as.list(x), to_python)
   } else {
-    scalar_to_python(x)
+    vector_to_python(x, call)
   }
+}
+
+table_to_python <- function(x) {
+  columns <- unname(Map(function(...) unclass(column_to_python(...)), x, names(x)))
+  design <- to_python(attr(x, "rsmtune_design"))
+  list(.rsmtune = "table", names = as.list(enc2utf8(names(x))), columns = columns, design = design)
+}
+
+vector_to_python <- function(x, call) {
+  if (inherits(x, c("model_spec", "workflow"))) {
+    hint <- c(i = "Tune it with `tune_rsm()` or `tune_factorial()`.")
+    refuse(c("This function takes no parsnip model or workflow.", hint), call = call)
+  }
+  if (!rlang::is_vector(x) || is.complex(x) || is.list(x) && is.object(x) && !inherits(x, "rsmtune_factor")) {
+    refuse(sprintf("An object of class '%s' cannot be used here.", class(x)[[1]]), call = call)
+  }
+  if (!is.list(x) && length(x) == 1 && is.null(names(x))) {
+    return(scalar_to_python(x))
+  }
+  if (anyDuplicated(names(x)) || any(is.na(names(x)) | names(x) == "")) {
+    refuse(sprintf("Name all values, each once, or none, unlike these: %s.", toString(shQuote(names(x)))), call = call)
+  }
+  lapply(if (is.list(x)) unclass(x) else as.list(x), to_python, call)
 }
 
 # R writes 3 where Python needs an integer, so whole numbers cross as integers.
@@ -39,8 +59,8 @@ scalar_to_python <- function(x) {
 }
 
 column_to_python <- function(x, name = "value") {
-  if (is.list(x) && !inherits(x, "POSIXlt") || NCOL(x) > 1) {
-    refuse(sprintf("Column '%s' holds a list or a matrix; make it a plain vector.", name), call = NULL)
+  if (!rlang::is_vector(x) || is.list(x) && !inherits(x, "POSIXlt") || NCOL(x) > 1) {
+    refuse(sprintf("Column '%s' holds a list, a matrix or no data; make it a plain vector.", name), call = NULL)
   }
   x <- without_classes(x)
   classes <- c(factor = "factor", date = "Date", time = "POSIXt", duration = "difftime", double = "integer64")
@@ -92,13 +112,17 @@ from_python <- function(x) {
     return(x)
   }
   switch(c(x[[".rsmtune"]], "list")[[1]],
-    table = tibble::as_tibble(
-      stats::setNames(lapply(x$columns, column_from_python), unlist(x$names)),
-      .name_repair = "minimal"
-    ),
+    table = table_from_python(x),
     column = column_from_python(x),
     lapply(x, from_python)
   )
+}
+
+table_from_python <- function(x) {
+  columns <- stats::setNames(lapply(x$columns, column_from_python), unlist(x$names))
+  table <- tibble::as_tibble(columns, .name_repair = "minimal")
+  attr(table, "rsmtune_design") <- x$design
+  table
 }
 
 column_from_python <- function(x) {
@@ -120,5 +144,5 @@ column_from_python <- function(x) {
 # Statistics take broom's names in R: `conf_low` becomes `conf.low`.
 broom_names <- function(x) {
   pattern <- "^(conf|std|p|f|r|df|unadjusted)_(low|high|error|value|squared|residual)$"
-  stats::setNames(x, sub(pattern, "\\1.\\2", names(x)))
+  stats::setNames(x, sub("^adj_r_squared$", "adj.r.squared", sub(pattern, "\\1.\\2", names(x))))
 }

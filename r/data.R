@@ -40,7 +40,7 @@ rt_load <- function(name, cleaned = FALSE, edition = NULL) {
 #' @rdname rt_load
 #' @export
 rt_read_table <- function(path, encoding = NULL, decimal = NULL, sheet = NULL, categorical = NULL) {
-  path <- normalizePath(path, mustWork = FALSE)
+  path <- full_path(path)
   core("read_table", given_arguments())
 }
 

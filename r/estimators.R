@@ -14,7 +14,7 @@
 #'   gain.
 #' @param seeds,random_state How many networks are averaged, and the first one's seed.
 #' @param glm,formula `"auto"`, which is a [TariffModel()] without interactions; the name of a GLM
-#'   for freMTPL2freq; or a one-sided formula.
+#'   for freMTPL2freq; or a one-sided [formula][glm_formulas].
 #' @param base What the network builds on: `"glm"`, or `"tariff"` for a [TariffModel()].
 #' @param penalty With a formula, the prior precision of each coefficient; by default there is none.
 #'   With `"auto"`, how hard levels shrink, where 25 leaves their credibility as learned.
@@ -23,7 +23,8 @@
 #' @param family,tweedie_power The response's distribution, as in [rt_tune()]. A negative binomial
 #'   fit has the estimated `theta`.
 #' @param categorical Numeric columns to treat as categories.
-#' @param object A model from `CANN()`, `GLM()` or [TariffModel()]; for `predict()`, a fitted one.
+#' @param object A model from `CANN()`, `GLM()`, [TariffModel()] or [TreeModel()];
+#'   for `predict()`, a fitted one.
 #' @param x,new_data Data frames of features.
 #' @param y,exposure,sample_weight,offset,baseline Vectors with a value a row. A CANN or a tariff
 #'   starts from `baseline`, in annual rates, where that is given. In `CANN()` and `GLM()`,
@@ -56,18 +57,34 @@ GLM <- function(formula = "auto", family = "poisson", tweedie_power = 1.5, penal
   new_model("GLM", given_arguments())
 }
 
-new_model <- function(kind, arguments) {
-  arguments <- lapply(arguments, function(x) if (rlang::is_formula(x)) deparse1(x) else x)
-  arguments$categorical <- listed(arguments$categorical)
-  structure(list(kind = kind, arguments = arguments), class = "rsmtune_model")
+#' Boosted trees or a forest
+#'
+#' `TreeModel()` describes CatBoost, LightGBM or a forest, whose family handles the exposure.
+#' `fit(model, x, y, exposure)` fits it, outside any study; see [CANN()].
+#'
+#' @param model `"catboost"`, `"lightgbm"` or `"forest"`.
+#' @param params A named list of its [settings][models]. Without a number of trees, boosting stops
+#'   early on a tenth of the rows, and is then fitted to all.
+#' @param monotone `"+"` or `"-"`, named by numeric column: the price never moves the other way.
+#' @param random_state The seed.
+#' @inheritParams TariffModel
+#' @return An `rsmtune_model`.
+#' @examples
+#' policies <- simulate_portfolio(2000)
+#' model <- TreeModel("lightgbm", list(num_leaves = 4))
+#' model <- fit(model, policies[3:9], policies$ClaimNb, exposure = policies$Exposure)
+#' predict(model, head(policies))
+#' @export
+TreeModel <- function(model = "catboost", params = NULL, monotone = NULL, random_state = 0,
+                      family = "poisson", tweedie_power = 1.5, categorical = NULL, exposure = NULL,
+                      offset = NULL) {
+  new_model("TreeModel", given_arguments())
 }
 
-stored <- function(x) {
-  if (inherits(x, "rsmtune_model")) {
-    tagged("estimator", kind = x$kind, arguments = to_python(named(x$arguments)), bytes = x$bytes)
-  } else {
-    tagged("result", bytes = x$bytes, trusted = as.list(x$trusted))
-  }
+new_model <- function(kind, arguments) {
+  arguments <- lapply(arguments, function(x) if (rlang::is_formula(x)) deparse1(x) else x)
+  arguments <- use_family(arguments, rlang::caller_env())
+  structure(list(kind = kind, arguments = named(arguments)), class = "rsmtune_model")
 }
 
 as_columns <- function(...) lapply(Filter(Negate(is.null), list(...)), column_to_python)
@@ -77,7 +94,6 @@ as_columns <- function(...) lapply(Filter(Negate(is.null), list(...)), column_to
 fit.rsmtune_model <- function(object, x, y, exposure = NULL, sample_weight = NULL, offset = NULL,
                               baseline = NULL, group = NULL, ...) {
   rlang::check_dots_empty()
-  if (!is.null(group) && object$kind != "TariffModel") refuse("Only a `TariffModel()` takes a `group`.")
   x <- as.data.frame(x)
   weights <- case_weight_columns(x)
   if (length(weights) + (!is.null(sample_weight)) > 1) refuse("The case weights are given twice.")
@@ -85,7 +101,8 @@ fit.rsmtune_model <- function(object, x, y, exposure = NULL, sample_weight = NUL
   vectors <- as_columns(
     y = y, exposure = exposure, sample_weight = sample_weight, offset = offset, baseline = baseline, group = group
   )
-  fitted <- core("fit", c(list(estimator = stored(object), X = x[setdiff(names(x), weights)]), vectors))
+  data <- c(list(X = x[setdiff(names(x), weights)]), vectors)
+  fitted <- core("fit", list(kind = object$kind, arguments = object$arguments, data = data))
   object$bytes <- fitted$bytes
   object$theta <- fitted$theta
   object$tariff <- fitted$tariff
@@ -99,10 +116,9 @@ fit.rsmtune_model <- function(object, x, y, exposure = NULL, sample_weight = NUL
 predict.rsmtune_model <- function(object, new_data, exposure = NULL, offset = NULL,
                                   baseline = NULL, ...) {
   rlang::check_dots_empty()
-  if (is.null(object$bytes)) refuse("The model is not fitted; call `fit()` first.")
   vectors <- as_columns(exposure = exposure, offset = offset, baseline = baseline)
   arguments <- c(list(X = as.data.frame(new_data)), vectors)
-  tibble::tibble(.pred = core_method(stored(object), "predict", arguments))
+  tibble::tibble(.pred = core_method(opened(object), "predict", arguments))
 }
 
 #' @export
@@ -130,7 +146,7 @@ print.rsmtune_model <- function(x, ...) {
 #' keras_inputs(model, head(policies, 2))
 #' @export
 save_keras <- function(x, path) {
-  core("save_keras", list(on = stored(x), path = normalizePath(path, mustWork = FALSE)))
+  core("save_keras", list(on = opened(x), path = full_path(path)))
   invisible(path)
 }
 
@@ -138,5 +154,5 @@ save_keras <- function(x, path) {
 #' @export
 keras_inputs <- function(x, new_data, ...) {
   rows <- if (inherits(x, "rsmtune_model")) list(X = new_data) else list(table = replayed(x$replay, new_data))
-  core_method(stored(x), "keras_inputs", c(rows, as_columns(...)))
+  core_method(opened(x), "keras_inputs", c(rows, as_columns(...)))
 }

@@ -38,11 +38,12 @@ Integer <- function(low, high, log = FALSE, default = NULL, bounds = NULL, when 
 #' @export
 Choice <- function(levels, ordered = FALSE, out_of_range = "clip", default = NULL, when = NULL) {
   levels <- listed(levels)
+  if (is.data.frame(default)) refuse("`default` must be one of the levels.")
   new_factor("Choice", given_arguments())
 }
 
 new_factor <- function(kind, arguments, call = rlang::caller_env()) {
-  described <- core("factor", list(kind = kind, arguments = named(arguments)), call)
+  described <- core("factor", list(kind = kind, arguments = named(arguments)), call, needs = "designs")
   structure(described, class = "rsmtune_factor")
 }
 

@@ -8,18 +8,22 @@ table_arguments <- function(arguments, call = rlang::caller_env()) {
   arguments$table <- as_r_table(arguments$table)
   arguments <- use_resamples(arguments, call)
   if (!is.data.frame(arguments$table)) {
-    refuse("`table` must be a data frame or an rsample split.", call = call)
+    is_model <- inherits(arguments$table, c("workflow", "model_spec"))
+    hint <- if (is_model) c(i = "Tune a workflow or a parsnip model with `tune_rsm()` or `tune_factorial()`.")
+    refuse(c("`table` must be a data frame or an rsample split.", hint), call = call)
   }
-  arguments <- use_case_weights(arguments, call)
+  arguments <- use_family(use_case_weights(arguments, call), call)
   replay <- new.env(parent = emptyenv())
   if (rlang::is_formula(arguments$target)) {
     arguments <- use_formula(arguments, replay, call)
   } else if (inherits(arguments$target, "recipe")) {
     arguments <- use_recipe(arguments, replay, call)
   }
-  if (is.list(arguments$space)) arguments$space <- named(arguments$space)
+  arguments <- use_metrics(use_outcome(arguments, replay, call), replay$outcome, call)
+  if (!is.null(arguments$space)) arguments$space <- as_space(arguments$space, call)
+  if (is.data.frame(arguments$params)) arguments$params <- as.list(arguments$params[names(arguments$params) != ".config"])
   if (rlang::is_formula(arguments$glm)) arguments$glm <- deparse1(arguments$glm)
-  if (!is.null(arguments$out)) arguments$out <- normalizePath(arguments$out, mustWork = FALSE)
+  if (!is.null(arguments$out)) arguments$out <- full_path(arguments$out, "out", call)
   list(arguments = arguments, replay = replay)
 }
 
@@ -39,29 +43,40 @@ use_case_weights <- function(arguments, call) {
 }
 
 use_resamples <- function(arguments, call) {
-  rows <- NULL
-  if (inherits(arguments$table, "rsplit")) {
+  sources <- list(seq_len(NROW(arguments$table)))
+  if (inherits(arguments$table, c("rsplit", "initial_validation_split"))) {
     split <- arguments$table
-    test <- rsample::complement(split)
-    arguments$table <- split$data[c(split$in_id, test), , drop = FALSE]
-    rows <- seq_along(split$in_id)
-    arguments$table[["(test)"]] <- seq_len(nrow(arguments$table)) > length(rows)
+    training <- if (inherits(split, "rsplit")) split$in_id else sort(split$train_id)
+    learning <- c(training, sort(split$val_id))
+    test <- if (inherits(split, "rsplit")) rsample::complement(split) else setdiff(seq_len(nrow(split$data)), learning)
+    arguments$table <- split$data[c(learning, test), , drop = FALSE]
+    arguments$table[["(test)"]] <- seq_len(nrow(arguments$table)) > length(learning)
     arguments$test_column <- "(test)"
+    sources <- list(seq_along(learning), seq_along(training))
+    if (!is.null(split$val_id) && is.null(arguments$folds)) arguments$folds <- rsample::validation_set(split)
   }
-  if (inherits(arguments$folds, "rset")) {
+  if (inherits(arguments$folds, "rset") && is.data.frame(arguments$table)) {
     source <- arguments$folds$splits[[1]]$data
-    if (is.null(rows)) rows <- seq_len(NROW(arguments$table))
-    own <- arguments$table[rows, intersect(names(source), names(arguments$table)), drop = FALSE]
-    if (!isTRUE(all.equal(as.list(own), as.list(source), check.attributes = FALSE))) {
+    is_source <- vapply(sources, function(rows) {
+      own <- arguments$table[rows, intersect(names(source), names(arguments$table)), drop = FALSE]
+      isTRUE(all.equal(as.list(own), as.list(source), check.attributes = FALSE))
+    }, NA)
+    if (!any(is_source)) {
       hint <- c(i = "Give the `initial_split()` as `table`, and folds of its `training()` rows.")
       refuse(c("`folds` were not drawn from the learning rows of `table`.", hint), call = call)
     }
-    arguments$folds <- lapply(arguments$folds$splits, function(fold) {
-      list(fold$in_id, rsample::complement(fold))
-    })
+    splits <- arguments$folds$splits[arguments$folds$id != "Apparent"]
+    arguments$folds <- lapply(splits, function(fold) list(fold$in_id, rsample::complement(fold)))
   }
+  use_fold_rows(arguments, call)
+}
+
+use_fold_rows <- function(arguments, call) {
   if (is.list(arguments$folds)) {
     arguments$folds <- lapply(unname(arguments$folds), function(fold) {
+      if (!is.list(fold) || !all(vapply(fold, is.numeric, NA))) {
+        refuse("`folds` must be a number, rsample's resamples, or a list of pairs of row numbers.", call = call)
+      }
       lapply(unname(fold), function(side) column_to_python(as.integer(side) - 1L))
     })
   }
@@ -163,11 +178,13 @@ bake_features <- function(recipe, rows, roles) {
 }
 
 # New rows as the model was trained on them.
-replayed <- function(replay, rows) {
+replayed <- function(replay, rows, call = rlang::caller_env()) {
   rows <- as_r_table(rows)
+  if (!is.data.frame(rows)) refuse("`new_data` must be a data frame.", call = call)
   if (is.null(replay$recipe)) {
-    return(with_offset(rows, replay$offset))
+    rows <- with_offset(rows, replay$offset)
+  } else {
+    rows <- cbind(bake_features(replay$recipe, rows, replay$roles), rows[intersect(replay$roles, names(rows))])
   }
-  kept <- rows[intersect(replay$roles, names(rows))]
-  cbind(bake_features(replay$recipe, rows, replay$roles), kept)
+  with_events(rows, replay$outcome, call)
 }

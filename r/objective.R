@@ -1,13 +1,14 @@
 #' Minimise a noisy function
 #'
 #' @param objective A function of a named list of settings, which returns a loss or one a fold. An
-#'   error or `NA` is recorded as a failed run.
-#' @param space A named list of [factors].
+#'   error or `NA` is recorded as a failed run. With one a fold, the [verdict][verdicts] also allows for
+#'   how the gain varies among the folds.
+#' @param space A named list of [factors], or `dials::parameters()`.
 #' @param budget The most runs, confirmation included: 40 by default, or the full designs for the
 #'   classical strategy.
 #' @param seed Decides the design and, on a table, the splits and the fits.
 #' @param strategy,options `"sequential"` or `"classical"`, and a named list of that strategy's
-#'   own settings.
+#'   [own settings][strategies].
 #' @param tolerance A gain too small to matter. If given, the search stops once no larger one is
 #'   plausible.
 #' @param out A folder for the journal and the result. The same call resumes there.
@@ -19,7 +20,8 @@
 #' @export
 minimize <- function(objective, space, budget = NULL, seed = 0, strategy = "sequential",
                      options = NULL, tolerance = NULL, out = NULL, progress = TRUE) {
-  if (!is.null(out)) out <- normalizePath(out, mustWork = FALSE)
+  if (!is.null(out)) out <- full_path(out, "out")
+  space <- as_space(space)
   new_result(core("minimize", given_arguments()))
 }
 
@@ -48,6 +50,7 @@ minimize <- function(objective, space, budget = NULL, seed = 0, strategy = "sequ
 #' @export
 Study <- function(space, budget = NULL, seed = 0, strategy = "sequential", options = NULL,
                   tolerance = NULL) {
+  space <- as_space(space)
   arguments <- given_arguments()
   history <- list()
   handle <- core("Study", arguments)
@@ -71,7 +74,7 @@ Study <- function(space, budget = NULL, seed = 0, strategy = "sequential", optio
     },
     add = function(settings, loss) record("add", settings = as.list(settings), loss = loss),
     sync_sheet = function(path) {
-      core_method(live(), "sync_sheet", list(path = normalizePath(path, mustWork = FALSE)))
+      core_method(live(), "sync_sheet", list(path = full_path(path)))
     },
     plan = function() unlist(get("plan")),
     runs = function() get("runs"),

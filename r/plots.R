@@ -10,7 +10,7 @@
 #'   `"actual_expected"`, `"partial_dependence"` and `"relativities"`.
 #' @param column That column, by default the most important; for a double lift, `"glm"` or
 #'   `"baseline"`.
-#' @param ... Not used.
+#' @param ... Must be empty.
 #' @return A ggplot, which `plotly::ggplotly()` accepts.
 #' @examples
 #' result <- factorial_cv(MASS::Boston, "medv", list(iterations = c(20, 40)), folds = 3)
@@ -18,13 +18,17 @@
 #' autoplot(result, "folds")
 #' @export
 autoplot.rsmtune_result <- function(object, type = "effects", column = NULL, ...) {
+  rlang::check_dots_empty()
   names <- names(object$charts)
   wanted <- paste(c(type, column), collapse = ":")
   name <- c(names[names == wanted], names[sub(":.*", "", names) == wanted])
   if (!length(name)) {
     refuse(c(sprintf("There is no chart '%s'.", wanted), i = paste("There are", toString(names))))
   }
-  chart <- object$charts[[name[[1]]]]
+  draw_chart(object$charts[[name[[1]]]])
+}
+
+draw_chart <- function(chart) {
   draw <- switch(chart$kind, contour = draw_contour, surface = draw_surface, draw_marks)
   labels <- ggplot2::labs(
     title = chart$title, x = chart$x_label, y = chart$y_label, caption = chart$caption, colour = NULL
@@ -58,9 +62,9 @@ draw_contour <- function(chart) {
     list(
       ggplot2::geom_raster(ggplot2::aes(fill = .data$z)),
       ggplot2::geom_contour(ggplot2::aes(z = .data$z), colour = "white"),
-      ggplot2::geom_point(data = layers$point, shape = 21, fill = "white"),
+      if (!is.null(layers$point)) ggplot2::geom_point(data = layers$point, shape = 21, fill = "white"),
       if (!is.null(layers$line)) ggplot2::geom_path(data = layers$line, colour = "orange"),
-      ggplot2::scale_fill_viridis_c("Loss")
+      ggplot2::scale_fill_viridis_c(chart$z_label %||% "Loss")
     )
 }
 
@@ -74,7 +78,7 @@ draw_surface <- function(chart) {
   ggplot2::ggplot(layers$grid, ggplot2::aes(.data$across, .data$up)) +
     ggplot2::geom_path(ggplot2::aes(group = .data$x, colour = .data$z)) +
     ggplot2::geom_path(ggplot2::aes(group = .data$y, colour = .data$z)) +
-    ggplot2::geom_point(data = layers$point) +
+    ggplot2::geom_point(data = data[data$mark == "point", ]) +
     ggplot2::scale_colour_viridis_c() +
     ggplot2::labs(subtitle = sprintf("Rightward: %s. Leftward: %s.", chart$x_label, chart$y_label))
 }

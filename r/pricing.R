@@ -42,16 +42,19 @@ evaluate.rsmtune_result <- function(x, new_data, claims = NULL, ...) {
 }
 
 on_rows <- function(x, method, new_data, ..., prepared = FALSE, call = rlang::caller_env()) {
-  rows <- replayed(x$replay, new_data)
+  if (!inherits(x, "rsmtune_result")) refuse("`x` must be the result of a study.", call = call)
+  rows <- replayed(x$replay, new_data, call)
   arguments <- list(table = rows, ..., prepared = prepared || !is.null(x$replay$recipe))
-  core_method(stored(x), method, arguments, call)
+  core_method(opened(x), method, arguments, call)
 }
 
 #' Rating tables and the report
 #'
 #' A result's `tariff` is its model as a base rate and tables of relativities, with a row for each
 #' band or level; its `cells` have a row for each relativity. They are the model itself for a tariff
-#' and the automatic GLM, and are fitted to the scores of a network or of trees. `export_tariff()`
+#' and the automatic GLM, and are fitted to the scores of a network or of trees. Behind a recipe
+#' they are in the table's own columns and units, and are fitted to the scores if the recipe mixes columns.
+#' `export_tariff()`
 #' writes the tables, and `predict_tariff()` prices with them. `save_report()` writes the study's
 #' HTML report.
 #'
@@ -68,25 +71,29 @@ on_rows <- function(x, method, new_data, ..., prepared = FALSE, call = rlang::ca
 #' save_report(result, tempfile(fileext = ".html"))
 #' @export
 export_tariff <- function(x, path, overwrite = FALSE) {
-  tariff_method(x, "export", list(path = normalizePath(path, mustWork = FALSE), overwrite = overwrite))
+  tariff_method(x, "export", list(path = full_path(path), overwrite = overwrite))
   invisible(path)
 }
 
 #' @rdname export_tariff
 #' @export
 predict_tariff <- function(x, new_data, rate = FALSE) {
-  arguments <- list(table = replayed(x$replay, new_data), rate = rate)
+  replay <- if (is.list(x)) x$replay
+  if (is.list(x) && isTRUE(x$tariff_precedes_recipe)) replay$recipe <- NULL
+  arguments <- list(table = replayed(replay, new_data), rate = rate)
   tibble::tibble(.pred = tariff_method(x, "predict", arguments))
 }
 
 #' @rdname export_tariff
 #' @export
 save_report <- function(x, path, overwrite = FALSE) {
-  core_method(stored(x), "save_report", list(path = normalizePath(path, mustWork = FALSE), overwrite = overwrite))
+  core_method(opened(x), "save_report", list(path = full_path(path), overwrite = overwrite))
   invisible(path)
 }
 
 tariff_method <- function(x, name, arguments, call = rlang::caller_env()) {
-  if (is.null(x$tariff)) refuse("Only `rt_tune()`, `auto()` and a fitted `TariffModel()` have a tariff.", call = call)
-  core("tariff", list(on = stored(x), name = name, arguments = arguments), call)
+  if (!is.list(x) || is.null(x$tariff)) {
+    refuse("Only `rt_tune()`, `auto()` and a fitted `TariffModel()` have a tariff.", call = call)
+  }
+  core("tariff", list(on = opened(x), name = name, arguments = arguments), call)
 }

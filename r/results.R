@@ -12,11 +12,16 @@
 #' @param rate Predict for one unit of exposure, not for each row's own.
 #' @param prepared For a result that [load_result()] opened and that was tuned behind a recipe:
 #'   say that the rows are already baked.
-#' @param summarize `FALSE` gives a factorial's statistics in each fold.
-#' @param ... Not used.
+#' @param type Where the outcome was a factor: `"prob"` gives a probability for each level, and `"class"`
+#'   the likelier level. By default `.pred` is the probability of the level that the notes name.
+#' @param summarize `FALSE` gives the values in each fold.
+#' @param metric A statistic of a factorial. A search has only its own objective.
+#' @param n How many settings to show.
+#' @param ... Must be empty.
 #' @return Tibbles: `tidy()` has a row an effect, high minus low; `glance()` one row;
-#'   `collect_metrics()` a row for each run and metric; `select_best()` the recommended setting;
-#'   and `predict()` the expected target in `.pred`.
+#'   `collect_metrics()` a row for each run and metric; `show_best()` the best runs; `select_best()`
+#'   the recommended setting; and `predict()` the expected target in `.pred`.
+#' @seealso [verdicts], [decision()]
 #' @examples
 #' result <- factorial_cv(MASS::Boston, "medv", list(iterations = c(20, 40)), folds = 3)
 #' summary(result)
@@ -33,6 +38,11 @@ new_result <- function(parts, replay = NULL) {
   }
   parts$surfaces <- if (length(parts$surfaces)) lapply(parts$surfaces, new_surface)
   parts$review <- if (length(parts$review)) lapply(parts$review, broom_names)
+  if (!is.null(replay$outcome)) {
+    note <- sprintf("The model gives the probability that %s is '%s'.", replay$outcome$column, replay$outcome$event)
+    parts$notes <- c(parts$notes, note)
+    parts$text <- paste(parts$text, note, sep = "\n")
+  }
   parts$notes <- as.character(parts$notes)
   parts$replay <- as.list(replay)
   kind <- if (is.null(parts$scores)) "rsmtune_search" else "rsmtune_factorial"
@@ -48,6 +58,7 @@ print.rsmtune_result <- function(x, ...) {
 #' @rdname results
 #' @export
 summary.rsmtune_result <- function(object, ...) {
+  rlang::check_dots_empty()
   parts <- c("text", "effects", "comparisons", "region", "decision", "leaderboard", "ensemble")
   structure(Filter(Negate(is.null), unclass(object)[parts]), class = "rsmtune_summary")
 }
@@ -64,18 +75,24 @@ print.rsmtune_summary <- function(x, ...) {
 
 #' @rdname results
 #' @export
-predict.rsmtune_result <- function(object, new_data, rate = FALSE, prepared = FALSE, ...) {
+predict.rsmtune_result <- function(object, new_data, rate = FALSE, prepared = FALSE, type = "numeric", ...) {
   rlang::check_dots_empty()
-  tibble::tibble(.pred = on_rows(object, "predict", new_data, rate = rate, prepared = prepared))
+  type <- rlang::arg_match0(type, c("numeric", "prob", "class"))
+  if (type != "numeric" && is.null(object$replay$outcome)) refuse("Only the model of a factor predicts classes.")
+  as_predictions(on_rows(object, "predict", new_data, rate = rate, prepared = prepared), object$replay$outcome, type)
 }
 
 #' @rdname results
 #' @export
-tidy.rsmtune_result <- function(x, ...) x$effects
+tidy.rsmtune_result <- function(x, ...) {
+  rlang::check_dots_empty()
+  x$effects
+}
 
 #' @rdname results
 #' @export
 glance.rsmtune_result <- function(x, ...) {
+  rlang::check_dots_empty()
   test <- stats::setNames(x$test, sprintf("test_%s", names(x$test)))
   own <- unclass(x)[intersect(c("verdict", "metric", "noise", "actual_over_expected"), names(x))]
   tibble::as_tibble(lapply(c(list(runs = nrow(x$runs)), own, test), function(v) c(v, NA)[[1]]))
@@ -83,22 +100,52 @@ glance.rsmtune_result <- function(x, ...) {
 
 #' @rdname results
 #' @export
-select_best.rsmtune_result <- function(x, ...) {
+select_best.rsmtune_result <- function(x, ..., metric = NULL) {
+  rlang::check_dots_empty()
+  if (!is.null(metric)) {
+    ranked <- show_best(x, metric = metric, n = 1)
+    if (inherits(x, "rsmtune_factorial")) {
+      return(ranked[names(x$best)])
+    }
+  }
   tibble::as_tibble(lapply(x$best, function(value) if (length(value) == 1) value else list(value)))
 }
 
 #' @rdname results
 #' @export
-collect_metrics.rsmtune_search <- function(x, ...) {
+show_best.rsmtune_result <- function(x, ..., metric = NULL, n = 5) {
+  rlang::check_dots_empty()
+  if (inherits(x, "rsmtune_factorial")) {
+    ranked <- core_method(opened(x), "ranking", list(metric = metric))
+    return(utils::head(stats::setNames(ranked, sub("^std_error$", "std_err", names(ranked))), n))
+  }
+  objective <- c(core("get", list(on = opened(x), name = "study"))$objective, "loss")
+  if (!is.null(metric) && !(rlang::is_string(metric) && metric %in% objective)) {
+    hint <- c(i = "To rank them by another metric, give it as the `objective` of a new study.")
+    refuse(c(sprintf("The runs of this study were measured only by %s.", objective[[1]]), hint))
+  }
+  runs <- collect_metrics(x)
+  utils::head(runs[order(runs$mean), ], n)
+}
+
+#' @rdname results
+#' @export
+collect_metrics.rsmtune_search <- function(x, ..., summarize = TRUE) {
+  rlang::check_dots_empty()
   runs <- x$runs[intersect(c("run", "stage", names(x$best)), names(x$runs))]
-  tibble::add_column(runs, .metric = "loss", mean = x$runs$loss)
+  if (summarize) {
+    return(tibble::add_column(runs, .metric = "loss", mean = x$runs$loss))
+  }
+  folds <- core("get", list(on = opened(x), name = "fold_losses"))
+  tibble::add_column(runs[match(folds$run, runs$run), ], fold = folds$fold, .metric = "loss", .estimate = folds$loss)
 }
 
 #' @rdname results
 #' @export
 collect_metrics.rsmtune_factorial <- function(x, ..., summarize = TRUE) {
+  rlang::check_dots_empty()
   keys <- c("round", "run", names(x$best))
-  metrics <- setdiff(names(x$scores), c(keys, "fold", "seed"))
+  metrics <- setdiff(names(x$scores), c(keys, "fold", "seed", "learning_rate"))
   long <- do.call(rbind, lapply(metrics, function(name) {
     tibble::add_column(x$scores[c(keys, "fold")], .metric = name, .estimate = x$scores[[name]])
   }))
@@ -128,14 +175,14 @@ collect_metrics.rsmtune_factorial <- function(x, ..., summarize = TRUE) {
 #' load_result(save_result(result, tempfile()))
 #' @export
 save_result <- function(x, folder) {
-  core_method(stored(x), "save", list(folder = normalizePath(folder, mustWork = FALSE)))
+  core_method(opened(x), "save", list(folder = full_path(folder, "folder")))
   invisible(folder)
 }
 
 #' @rdname save_result
 #' @export
 load_result <- function(folder, trusted = NULL) {
-  folder <- normalizePath(folder, mustWork = FALSE)
+  folder <- full_path(folder, "folder")
   result <- new_result(core("load_result", list(folder = folder, trusted = as.list(trusted))))
   # Each later use unpacks the model again.
   result$trusted <- trusted

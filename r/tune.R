@@ -2,10 +2,12 @@
 #'
 #' Tunes a model by designed experiments, and tests it on rows that chose nothing.
 #'
-#' @param table A data frame, or an `rsample::initial_split()`, whose test rows are then used.
+#' @param table A data frame; an `rsample::initial_split()`, whose test rows are then used; or an
+#'   `initial_validation_split()`, whose validation rows score the runs too, unless `folds` are given.
 #' @param target A column's name; a formula of columns, in which `offset(log(x))` names the
 #'   exposure; or a recipe, which is prepared inside each fold. A formula or recipe may also come
-#'   first, before the table.
+#'   first, before the table. Of a factor with two levels, the probability of the second is modelled,
+#'   as in [glm()], unless the first is the one that means yes.
 #' @param exposure,weight,offset Columns: the time at risk in years (for Gamma totals, the claim count), a
 #'   case weight, and a term already on the link scale.
 #' @param ignore,categorical,keep Columns to leave out; numeric columns to treat as categories; and
@@ -31,7 +33,8 @@
 #' @param count The column of claim counts behind an amount. With it, [auto()] also tries frequency
 #'   times severity.
 #' @param objective What ranks the runs: `"deviance"`, `"auc"`, `"gini"`, `"r2"`, `"rmse"` or `"mae"`;
-#'   or a function of the actual and the predicted values to minimise.
+#'   a yardstick metric, its name, or the first of a metric set; or a function of the actual and the
+#'   predicted values to minimise.
 #' @param time_limit The most seconds, final fits included. If it cuts a study short, the same call
 #'   with a longer limit goes on in the same `out`.
 #' @param refit After the test, fit the chosen setting to all rows.
@@ -40,13 +43,15 @@
 #' @param folds How many; rsample folds of the learning rows; or a list of pairs of training and
 #'   scoring row numbers.
 #' @param family,tweedie_power `"poisson"`, `"negative_binomial"`, `"gamma"`, `"tweedie"`,
-#'   `"gaussian"` or `"binomial"`; by default inferred, and shown.
+#'   `"gaussian"` or `"binomial"`; by default inferred, and shown. R's own `poisson()`, `Gamma("log")`,
+#'   `gaussian()`, `binomial()` and `statmod::tweedie(1.5, 0)` work too. [models] says how exposure enters.
 #' @param model `"cann"`, `"tariff"`, `"catboost"`, `"lightgbm"`, `"forest"`, `"glm"`, or an
-#'   [sklearn_estimator()]. [TariffModel()] describes the settings of a tariff.
+#'   [sklearn_estimator()]. [models] lists their settings and default factors. For a parsnip model or a
+#'   workflow, use [tune_rsm()].
 #' @param glm The GLM under the CANN and in the comparison: `"auto"`, the name of a GLM for
-#'   freMTPL2freq such as `"glm3"`, or a formula.
-#' @param space A named list of [factors]; by default the model's usual ones. With `list()`, nothing
-#'   is varied: the model is fitted, tested and reported as it is.
+#'   freMTPL2freq such as `"glm3"`, or a [formula][glm_formulas].
+#' @param space A named list of [factors], or `dials::parameters()`; by default the model's usual ones.
+#'   With `list()`, nothing is varied: the model is fitted, tested and reported as it is.
 #' @param params A named list of settings to hold fixed.
 #' @param workers,run_timeout Processes, by default one a core; and the seconds after which a fit
 #'   is ended.
@@ -89,20 +94,25 @@ rt_tune <- function(table, target, exposure = NULL, weight = NULL, offset = NULL
 #' tune_study(file.path(folder, "study.toml"), model = "glm", budget = 6, folds = 1, workers = 1)
 #' @export
 tune_study <- function(path, ...) {
-  new_result(core("tune_study", list(path = normalizePath(path, mustWork = FALSE), ...)))
+  new_result(core("tune_study", list(path = full_path(path), ...)))
 }
 
 #' Factorial cross-validation
 #'
 #' Runs a two-level factorial design on shared folds, estimates each effect in each fold, says
 #' which way to move each factor, and refits the best setting for one look at the test rows.
-#' Settings that differ only in their number of trees share one fit.
+#' Settings that differ only in their number of trees share one fit, unless CatBoost derives its
+#' learning rate from that number; `scores` then shows the rate. For a workflow, use [tune_factorial()].
 #'
 #' @param grid A named list of two levels each, or a data frame such as `expand.grid()` gives.
 #' @param resolution Run the smallest fraction of at least this resolution.
-#' @param metrics A named list of functions of the actual and the predicted values.
-#' @param metric,maximize The statistic to analyse, by default `"rmse"` for the Gaussian family
-#'   and otherwise `"deviance"`; and whether higher is better.
+#' @param metrics A `yardstick::metric_set()`, or a named list of yardstick metrics and of functions of the
+#'   actual and the predicted values.
+#' @param metric The statistic to analyse: one of `metrics`, the name of a yardstick metric, or a
+#'   column of the result's `scores`. By default it is the first of a metric set, or else `"rmse"` for
+#'   the Gaussian family and `"deviance"` for the others.
+#' @param maximize Whether higher is better. By default a yardstick metric says so itself, a function of
+#'   yours is maximised if it scores good predictions above poor ones, and a residual is best near zero.
 #' @param rounds The most designs to run, each moved in the direction that the last one showed.
 #' @param tolerance An effect too small to matter: by default 1% of the metric, or 0.1% of a
 #'   deviance.
@@ -118,7 +128,7 @@ factorial_cv <- function(table, target, grid, exposure = NULL, weight = NULL, of
                          baseline = NULL, monotone = NULL, test_column = NULL, test_share = 0.2,
                          folds = 5, family = NULL, tweedie_power = 1.5, model = "catboost",
                          glm = "auto", params = NULL, resolution = NULL, metrics = NULL,
-                         metric = NULL, maximize = FALSE, rounds = 1, seed = 0, tolerance = NULL,
+                         metric = NULL, maximize = NULL, rounds = 1, seed = 0, tolerance = NULL,
                          workers = NULL, run_timeout = 3600, progress = TRUE, out = NULL,
                          count = NULL, baseline_is_amount = FALSE, control = NULL, audit = NULL,
                          claims = NULL, key = NULL, cap = NULL, refit = FALSE, device = "auto",

@@ -17,6 +17,17 @@ class SetupError(RsmtuneError):
     """The machine lacks something: a package, a GPU or a data set."""
 
 
+class MissingPackageError(SetupError):
+    """A Python package that this call needs is not installed. R then installs it."""
+
+    def __init__(self, package: str) -> None:
+        super().__init__(package)
+        self.package = package
+
+    def __str__(self) -> str:
+        return f"The Python package {self.package} is not installed: pip install {self.package}"
+
+
 class StudyError(RsmtuneError):
     """A study cannot go on: its folder belongs to another study, or no run succeeded."""
 

@@ -20,7 +20,14 @@ from rsmtune.search.verdict import Verdict
 
 #: The comparator that a study keeps where its search gives no model.
 Fallback = Literal["default", "glm"]
+#: Which way a metric is better: lower, higher, or nearer to zero.
+Direction = Literal["minimize", "maximize", "zero"]
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "tensorflow", "catboost", "lightgbm")
+
+
+def badness(value: Any, direction: Direction) -> Any:
+    """A metric's value, turned so that lower is better."""
+    return abs(value) if direction == "zero" else -value if direction == "maximize" else value
 
 
 @cache
@@ -81,4 +88,5 @@ class FactorialFindings(Findings):
     scores: pd.DataFrame
     fold_effects: pd.DataFrame
     decision: pd.DataFrame
+    directions: dict[str, Direction]
     audit: pd.DataFrame | None = None

@@ -18,7 +18,6 @@ from rsmtune.errors import InputError
 
 #: In a study file, this stands for an argument that must be given in the call.
 GIVEN = "given in the call"
-Names = str | Sequence[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Options = TypeVar("Options")
 
@@ -103,19 +102,25 @@ class Roles:
     def __post_init__(self) -> None:
         """Bring each role to one form: a list, or a dict of signs or of held values."""
         plain: dict[str, Any] = {role: _listed(getattr(self, role)) for role in LIST_ROLES}
-        signs, monotone = {"+": 1, "-": -1, 1: 1, -1: -1}, self.monotone or {}
-        if not isinstance(monotone, Mapping) or any(s not in signs for s in monotone.values()):
+        monotone, nested, ordered = map(_or_empty, (self.monotone, self.nested, self.ordered))
+        signs = {"+": 1, "-": -1, 1: 1, -1: -1}
+        if not isinstance(monotone, Mapping) or any(
+            is_list(s) or s not in signs for s in monotone.values()
+        ):
             raise InputError(f"`monotone` must map columns to '+' or '-', not {monotone!r}.")
         plain["monotone"] = {name: signs[sign] for name, sign in monotone.items()}
         control = self.control
         if not isinstance(control, Mapping):
             control = dict.fromkeys(_listed(control))
+        if not all(isinstance(name, str) and not is_list(held) for name, held in control.items()):
+            raise InputError(
+                f"`control` must list columns, or map each to one value, not {self.control!r}."
+            )
         plain["control"] = {name: None if held == "" else held for name, held in control.items()}
         if len(set(plain["coordinates"])) != len(plain["coordinates"]) or (
             len(plain["coordinates"]) not in (0, 2)
         ):
             raise InputError(f"`coordinates` must name two columns, not {self.coordinates!r}.")
-        nested, ordered = self.nested or {}, self.ordered or {}
         if not isinstance(nested, Mapping) or not all(isinstance(n, str) for n in nested.values()):
             raise InputError(f"`nested` must map each column to its parent, not {nested!r}.")
         if not isinstance(ordered, Mapping) or not all(map(is_list, ordered.values())):
@@ -152,8 +157,12 @@ def is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | Mapping)
 
 
-def _listed(names: Names | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(() if names is None else names)
+def _listed(names: Any) -> list[str]:
+    return [] if names is None else list(names) if is_list(names) else [names]
+
+
+def _or_empty(given: Any) -> Any:
+    return {} if given is None or (is_list(given) and not list(given)) else given
 
 
 SINGLE_ROLES = tuple(each.name for each in fields(Roles) if each.metadata["written"] is str)
@@ -317,14 +326,18 @@ class FactorialOptions:
     glm: str = declare("auto", _GLM)
     params: Mapping[str, Any] | None = declare(None, _PARAMS)
     resolution: int | None = declare(None, "Run the smallest fraction of at least this resolution.")
-    metrics: Mapping[str, Callable[..., float]] | None = declare(
+    metrics: Mapping[str, Any] | None = declare(
         None, "Further statistics by name, each a function of the actual and the predicted values."
     )
     metric: str | None = declare(
         None,
         "The statistic to analyse: by default rmse for the Gaussian family, and else deviance.",
     )
-    maximize: bool = declare(False, "Whether a higher metric is better.")
+    maximize: bool | None = declare(
+        None,
+        "Whether a higher metric is better. By default a function of yours is maximised if it "
+        "scores good predictions above poor ones, and a residual is best near zero.",
+    )
     rounds: int = declare(1, "The most designs to run, each moved as the last one showed.")
     tolerance: float | None = declare(
         None, "An effect too small to matter: by default 1% of the metric, or 0.1% of a deviance."

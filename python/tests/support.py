@@ -27,7 +27,8 @@ def shared_cases(name):
     """Parametrise a test with the `case` and `tolerance` of a file in shared-tests."""
     stored = json.loads((ROOT / "shared-tests" / "cases" / f"{name}.json").read_text())
     cases = [
-        pytest.param(case, stored["tolerance"], id=key) for key, case in stored["cases"].items()
+        pytest.param(stored | case, stored["tolerance"], id=key)
+        for key, case in stored["cases"].items()
     ]
     return pytest.mark.parametrize(("case", "tolerance"), cases)
 

@@ -29,6 +29,7 @@ from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.objective import Objective
 from rsmtune.evaluation.preparation import prepare
 from rsmtune.evaluation.sizes import size_curve
+from rsmtune.findings import badness
 from rsmtune.models.linear.glm import AUTOMATIC_GLM
 from rsmtune.models.metrics import Actuals
 from rsmtune.models.setup import describe_task
@@ -194,7 +195,8 @@ class Auto(ModelSearch):
             rows.append((self.kind, self.ensemble.loss, np.nan))
         board = pd.DataFrame(rows, columns=["model", "score", "run"])
         board = board.sort_values("score", kind="stable", ignore_index=True)
-        return board.assign(score=self.objective.sign * board["score"])
+        # Turning a loss once more gives the metric back.
+        return board.assign(score=badness(board["score"], self.objective.direction))
 
     def _with_evidence(self, result: Result, runs: list[Run], best: Pipeline | None) -> Result:
         """Add the effects of the choices, from their screening, and of the best model's factors."""

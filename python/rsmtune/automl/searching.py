@@ -16,7 +16,7 @@ from rsmtune.automl.pipeline import Pipeline
 from rsmtune.doe.effects import screening_effects
 from rsmtune.doe.factors import Choice, Settings, Space
 from rsmtune.doe.optimal import exchange, main_effects_matrix
-from rsmtune.errors import InputError, SetupError
+from rsmtune.errors import InputError, MissingPackageError
 from rsmtune.evaluation.evaluator import Evaluator
 from rsmtune.evaluation.run_loop import Spent
 from rsmtune.search.loop import Search
@@ -29,16 +29,17 @@ _FEWEST_SCREENING_RUNS = 3
 
 def optuna_sampler(strategy: Any, seed: int) -> Any:
     """The Optuna sampler that a strategy stands for; None for rsmtune's own two."""
-    if strategy in ("sequential", "random"):
+    name = strategy if isinstance(strategy, str) else None
+    if name in ("sequential", "random"):
         return None
-    if strategy != "optuna" and not hasattr(strategy, "sample_independent"):
+    if name != "optuna" and not hasattr(strategy, "sample_independent"):
         raise InputError(
             f"`strategy` must be sequential, random, optuna or a sampler, not {strategy!r}."
         )
     try:
         import optuna
     except ImportError as error:
-        raise SetupError("This strategy needs Optuna: pip install optuna") from error
+        raise MissingPackageError("optuna") from error
     return optuna.samplers.TPESampler(seed=seed) if strategy == "optuna" else strategy
 
 

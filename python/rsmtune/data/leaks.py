@@ -60,9 +60,11 @@ def _tells_who_claims(bins: Ints, has_claim: Flags, by_exposure: Ints) -> bool:
         return False
     share, share_by_exposure = (_claiming_share(each, has_claim) for each in (bins, by_exposure))
     # A rating factor may rule claims out, as a cover that was not bought does. None both removes
-    # half of the uncertainty and makes a claim likely.
-    halves_uncertainty = _uncertainty(share) < 0.5 * _uncertainty(share_by_exposure)
-    if halves_uncertainty and share[has_claim].mean() >= 0.4:
+    # half of the uncertainty and makes a claim likely. Two common classes are another kind of
+    # target, of which an honest feature can explain more.
+    most_left = 0.25 if 0.3 < has_claim.mean() < 0.7 else 0.5
+    removes_uncertainty = _uncertainty(share) < most_left * _uncertainty(share_by_exposure)
+    if removes_uncertainty and share[has_claim].mean() >= 0.4:
         return True
     # What is filled in for only some claims, such as one peril's cost, still marks those for sure.
     is_usual = bins == np.bincount(bins[~has_claim]).argmax()

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from rsmtune.errors import InputError
+
 
 def simulate_portfolio(rows: int = 100_000, *, seed: int = 0) -> pd.DataFrame:
     """Simulate motor policies. No row describes a real person.
@@ -17,6 +19,8 @@ def simulate_portfolio(rows: int = 100_000, *, seed: int = 0) -> pd.DataFrame:
     >>> simulate_portfolio(1000).shape
     (1000, 11)
     """
+    if min(rows, seed) < 0:
+        raise InputError(f"`rows` and `seed` must not be negative, unlike {min(rows, seed)}.")
     rng = np.random.default_rng(seed)
     age = np.minimum(18 + rng.gamma(2.6, 10.0, rows), 90).astype(np.int64)
     power = np.minimum(4 + rng.poisson(2.6, rows), 15)

@@ -15,6 +15,12 @@ from rsmtune.frames import to_pandas
 COLUMNS = ["term", "estimate", "std_error", "conf_low", "conf_high"]
 
 
+def require_level(level: float) -> None:
+    """Refuse a confidence level that is no probability."""
+    if not 0 < level < 1:
+        raise InputError(f"`level` must lie between 0 and 1, not {level!r}.")
+
+
 def effect_table(
     terms: Sequence[str], estimate: Floats, error: Floats, df: Floats | int, level: float = 0.95
 ) -> pd.DataFrame:
@@ -47,8 +53,7 @@ def effect_intervals(
     k = len(per_fold)
     if k < 2:
         raise InputError(f"Intervals need at least two folds, not {k}.")
-    if not 0 < level < 1:
-        raise InputError(f"`level` must lie between 0 and 1, not {level!r}.")
+    require_level(level)
     estimate = per_fold.mean().to_numpy()
     error = per_fold.std().to_numpy() * np.sqrt(
         1 / k + (1 / (k - 1) if overlap is None else overlap)

@@ -82,6 +82,8 @@ class Real(Factor):
             raise InputError(f"{kind} needs finite numbers, not {self.low!r} and {self.high!r}.")
         if not self.low < self.high:
             raise InputError(f"{kind} needs low < high, not {self.low} and {self.high}.")
+        if np.shape(self.limits) != (2,):
+            raise InputError(f"`bounds` must be a least and a greatest value, not {self.bounds!r}.")
         least, most = self.limits
         if not least <= self.low < self.high <= most:
             raise InputError(f"The bounds {self.bounds} must contain {self.low} to {self.high}.")

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from rsmtune.doe.coding import coded_values
 from rsmtune.doe.factors import Choice, Floats, Space
+from rsmtune.errors import InputError
 from rsmtune.frames import to_pandas
 
 
@@ -20,7 +22,8 @@ def d_criterion(matrix: ArrayLike) -> float:
     >>> round(d_criterion([[-1, -1], [1, -1], [-1, 1], [1, 1]]), 6)
     0.0625
     """
-    x = np.asarray(matrix, dtype=float)
+    table = pd.DataFrame(matrix)
+    x = coded_values(table, list(table))
     if np.linalg.matrix_rank(x) < x.shape[1]:
         return np.inf
     return float(np.exp(-np.linalg.slogdet(x.T @ x)[1]))
@@ -56,11 +59,14 @@ def compare_out_of_range(
     center, half_width
         Where the design's 0 lies, and how far its 1 is from there, in natural units.
     """
-    factors = Space(space)
-    widths = coded_half_widths(factors, center, half_width)
+    factors, design = Space(space), to_pandas(design, "design")
+    for argument, given in (("design", design), ("center", center), ("half_width", half_width)):
+        if lacking := [name for name in factors if name not in given]:
+            raise InputError(f"`{argument}` lacks the factor {lacking[0]!r}.")
+    widths = coded_half_widths(factors, center, {name: half_width[name] for name in factors})
     criteria = {}
     for rule in ("clip", "wrap"):
-        moved = to_pandas(design, "design").drop(columns="block", errors="ignore").astype(float)
+        moved = design.drop(columns="block", errors="ignore").astype(float)
         for name, factor in factors.items():
             middle = factor.code(center[name])
             coded = middle + widths[name] * moved[name].to_numpy()

@@ -30,6 +30,8 @@ class Canonical:
         The response at the stationary point.
     inside
         Whether that point lies within the range of the runs.
+    stationary_point_natural
+        That point in natural units, where the fit has a coding. It is not rounded.
     """
 
     stationary_point: pd.Series
@@ -38,6 +40,7 @@ class Canonical:
     kind: Kind
     predicted: float
     inside: bool
+    stationary_point_natural: pd.Series | None = None
 
 
 @dataclass(frozen=True)
@@ -51,15 +54,25 @@ class Quadratic:
     def __call__(self, x: Floats) -> Floats:
         return np.asarray(self.constant + x @ self.gradient + ((x @ self.curvature) * x).sum(-1))
 
+    def __neg__(self) -> "Quadratic":
+        return Quadratic(-self.constant, -self.gradient, -self.curvature)
+
     def _unit(self) -> tuple[Floats, Floats]:
         """`b` and `B` scaled to order one, so that no tolerance depends on the loss's scale."""
         size = max(np.abs(self.gradient).max(), np.abs(self.curvature).max()) or 1.0
         return self.gradient / size, self.curvature / size
 
-    def canonical(self, names: list[str], low: Floats, high: Floats) -> Canonical:
-        """Canonical analysis, for runs that span `low` to `high`."""
+    def canonical(
+        self, names: list[str], low: Floats, high: Floats, threshold: float = 0.0
+    ) -> Canonical:
+        """Canonical analysis, for runs that span `low` to `high`; see `Surface.canonical`."""
         values, vectors = (part[..., ::-1] for part in np.linalg.eigh(self.curvature))
-        point = -0.5 * np.linalg.pinv(self.curvature, rcond=1e-8, hermitian=True) @ self.gradient
+        # A direction's sign is arbitrary, so its largest entry is made positive on every machine.
+        largest = np.abs(vectors).round(9).argmax(axis=0)
+        vectors = vectors * np.sign(vectors[largest, np.arange(len(names))])
+        values = np.where(np.abs(values) < threshold, 0.0, values)
+        curved = np.abs(values) > 1e-8 * np.abs(values).max()
+        point = -0.5 * vectors[:, curved] @ (self.gradient @ vectors[:, curved] / values[curved])
         clear = values[np.abs(values) > RIDGE_SHARE * np.abs(values).max()]
         kind: Kind
         if not len(clear):

@@ -10,8 +10,9 @@ from math import comb
 import numpy as np
 import pandas as pd
 
+from rsmtune.doe.coding import BLOCK, STANDARD_ORDER, coded_values, factor_columns, to_coded
 from rsmtune.doe.factors import Floats
-from rsmtune.doe.frames import Names, as_frame, factor_names, require_count, require_size
+from rsmtune.doe.frames import Names, as_design, as_frame, factor_names, require_count, require_size
 from rsmtune.errors import InputError
 from rsmtune.frames import to_pandas
 
@@ -27,13 +28,16 @@ def factorial(
     center: int = 0,
     replicates: int = 1,
     blocks: int = 1,
+    randomize: bool = False,
+    seed: int = 0,
 ) -> pd.DataFrame:
-    """A two-level factorial design in coded units, in standard order.
+    """A two-level factorial design.
 
     Parameters
     ----------
     factors
-        How many, or their names.
+        How many, or their names. Or, for a design in natural units, by name a `Real`, `Integer`
+        or `Choice`, or the pair of levels that are coded -1 and +1.
     resolution
         Give the smallest fraction of at least this resolution. By default the design is full.
     runs
@@ -44,6 +48,8 @@ def factorial(
         How often each corner is run.
     blocks
         A power of two. Blocks are confounded with the highest interactions available.
+    randomize, seed
+        Shuffle the runs within each block. `std_order` then gives their standard order.
 
     Examples
     --------
@@ -65,7 +71,8 @@ def factorial(
         int(blocks).bit_length() - 1
     )
     parts = [np.tile(points[labels == block], (replicates, 1)) for block in range(blocks)]
-    return as_frame(parts, names, [center] * blocks)
+    coded = as_frame(parts, names, [center] * blocks)
+    return as_design(coded, factors, randomize=randomize, seed=seed)
 
 
 def _bits(count: int, resolution: int | None, runs: int | None) -> int:
@@ -167,7 +174,7 @@ def aliases(design: pd.DataFrame, *, order: int = 2) -> dict[str, list[str]]:
     Parameters
     ----------
     design
-        Coded runs. Centre points and the `block` column are ignored.
+        Coded runs, or a design that carries its coding. Centre points and blocks are ignored.
     order
         The highest interaction considered.
 
@@ -176,13 +183,17 @@ def aliases(design: pd.DataFrame, *, order: int = 2) -> dict[str, list[str]]:
     >>> aliases(factorial(3, runs=4))
     {'x1': ['x2:x3'], 'x2': ['x1:x3'], 'x3': ['x1:x2']}
     """
-    coded = to_pandas(design, "design").drop(columns="block", errors="ignore")
+    design = to_pandas(design, "design")
+    require_count("order", order, 1)
+    design = to_coded(design) if "space" in design.attrs else design
+    names = [name for name in factor_columns(design) if name not in (BLOCK, STANDARD_ORDER)]
+    coded = pd.DataFrame(coded_values(design, names), columns=names)
     corners = coded[(coded.abs() == 1).all(axis=1)]
     if corners.empty:
         raise InputError("The design has no run with every factor at -1 or +1.")
     chains: dict[bytes, list[str]] = {np.ones(len(corners), dtype=bool).tobytes(): ["(Intercept)"]}
-    for size in range(1, order + 1):
-        for names in combinations(corners.columns, size):
-            signs = corners[list(names)].to_numpy().prod(axis=1)
-            chains.setdefault((signs == signs[0]).tobytes(), []).append(":".join(names))
+    for size in range(1, min(order, len(names)) + 1):
+        for term in combinations(names, size):
+            signs = corners[list(term)].to_numpy().prod(axis=1)
+            chains.setdefault((signs == signs[0]).tobytes(), []).append(":".join(term))
     return {first: rest for first, *rest in chains.values() if rest or first != "(Intercept)"}

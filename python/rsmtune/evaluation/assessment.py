@@ -17,12 +17,15 @@ from rsmtune.findings import SearchFindings
 from rsmtune.models.linear.dispersion import dispersion_for_errors
 from rsmtune.models.linear.glm import Linear
 from rsmtune.models.metrics import Actuals
+from rsmtune.models.protocol import Training
 from rsmtune.models.tariff.fitting import distil
+from rsmtune.models.tariff.tables import Tables
 from rsmtune.pricing import explain
 from rsmtune.pricing.review import review
 from rsmtune.pricing.segments import segments
 from rsmtune.pricing.tabulate import tabulate
 from rsmtune.pricing.tariff import Tariff, own_tariff
+from rsmtune.pricing.units import in_earlier_units
 
 TOLERANCE = 0.0005  # of the loss: a difference that no pricing decision would turn on
 Found = TypeVar("Found", bound=SearchFindings)
@@ -37,22 +40,43 @@ def _learning_actuals(partition: Partition) -> tuple[Actuals, Floats | None]:
 
 
 def _tariff(fit: FinalFit, final: FinalModel, learning: Actuals, baseline: Floats | None) -> Tariff:
-    """A model as rating tables, whose total is right on the same rows."""
-    model, family = final.model, final.model.family
-    if tariff := own_tariff(model):
-        return tariff
+    """A model as rating tables in the table's own columns, with the right total on its rows."""
+    model, training, raw = final.model, fit.rows.training, _before_recipe(fit.partition)
     # The tables hold all that the model has, but for the tariff in force.
     given = baseline if model.baseline else None
-    training = replace(fit.rows.training, start=given)
-    if isinstance(glm := model.only_component, Linear):
-        eta, parameters = learning.response.offset + final.learning, np.count_nonzero(glm.beta)
-        dispersion = dispersion_for_errors(family, learning.response, eta, int(parameters))
-        # The fit's weights were scaled to a mean of one.
-        tables = tabulate(glm, training, dispersion / float(learning.response.weight.mean()))
-    else:
-        tables = distil(training, final.learning)
-    link_value = tables.predict_link(training.x) + (0.0 if given is None else given)
-    return Tariff(model, tables).shifted(family.balance(learning.response, link_value))
+    own = own_tariff(model)
+    tables = own.tables if own else _tabulated(final, training, learning)
+    if tables and raw:
+        tables = in_earlier_units(tables, training, raw)
+    is_exact, rows = bool(own and tables), raw or training
+    tables = tables or distil(replace(rows, start=given), final.learning)
+    tariff = Tariff.before_recipe(model, raw.schema, tables) if raw else Tariff(model, tables)
+    if is_exact:
+        return tariff
+    link_value = tables.predict_link(rows.x) + (0.0 if given is None else given)
+    return tariff.shifted(model.family.balance(learning.response, link_value))
+
+
+def _tabulated(final: FinalModel, training: Training, learning: Actuals) -> Tables | None:
+    """The tables of a model that is a formula GLM."""
+    if not isinstance(glm := final.model.only_component, Linear):
+        return None
+    eta, parameters = learning.response.offset + final.learning, np.count_nonzero(glm.beta)
+    dispersion = dispersion_for_errors(training.family, learning.response, eta, int(parameters))
+    # The fit's weights were scaled to a mean of one.
+    return tabulate(glm, training, dispersion / float(learning.response.weight.mean()))
+
+
+def _before_recipe(partition: Partition) -> Training | None:
+    """The learning rows in the columns that a recipe starts from, if it changes any."""
+    if not partition.fold_features:
+        return None
+    if (names := partition.recipe_inputs(partition.parts(partition.final)[0].features)) is None:
+        return None
+    rows = partition.portfolio.take(partition.final[0])
+    return Training.prepare(
+        replace(rows, features=rows.features[names]), partition.family, partition.roles
+    )
 
 
 def _effort(fit: FinalFit, final: FinalModel, clock: Clock) -> float:
@@ -68,8 +92,7 @@ def _model_notes(final: FinalModel, dependence: pd.DataFrame, actuals: Actuals) 
     """What the user should know of the model's own fit and shape."""
     model = final.model
     unit = float(np.abs(actuals.response.y).mean()) if model.family.link.is_additive else None
-    of_fits = [note for part in (*model.members, model.base) if part for note in part.notes]
-    return of_fits + explain.jagged_effects(dependence, unit)
+    return model.notes + explain.jagged_effects(dependence, unit)
 
 
 def usual_tolerance(fit: FinalFit, final: FinalModel) -> float:
@@ -101,7 +124,8 @@ def assessed(
         if rows.baseline is None or not model.baseline
         else family.to_link(rows.baseline)
     )
-    predicted["rating_tables"] = tariff.tables.predict_link(rows.x) + given
+    x = tariff.model.schema.encode(test.features)[0] if tariff.precedes_recipe else rows.x
+    predicted["rating_tables"] = tariff.tables.predict_link(x) + given
     tables = review(actuals, predicted, segments(model.schema, rows.x, test.audit))
     tables["importance"] = explain.importance(model, rows.x, actuals, given, effort)
     tables["partial_dependence"] = explain.partial_dependence(model, rows.training.x, effort)
@@ -134,7 +158,7 @@ def refitted(result: Found, refit: Refit, clock: Clock) -> Found:
     dependence = explain.partial_dependence(
         final.model, fit.rows.training.x, _effort(fit, final, clock)
     )
-    of_tested_model = ("The effect of ", "The GLM's likelihood")
+    of_tested_model = ("The effect of ", "The GLM's likelihood", "No `learning_rate`")
     notes = [note for note in result.notes if not note.startswith(of_tested_model)]
     return replace(
         result,

@@ -149,6 +149,7 @@ class Evaluator(RunLoop):
             name: list(map(measure, self.actuals, link_values))
             for name, measure in self.objective.statistics.items()
         }
+        statistics |= {name: [fit.chosen[name] for fit in fits] for name in fits[0].chosen}
         return Outcome(
             losses=self.objective.losses(self.actuals, link_values),
             seconds=sum(fit.seconds for fit in fits),

@@ -76,6 +76,7 @@ class FoldFit:
     link_values: Floats
     seconds: float
     length: int | None
+    chosen: dict[str, float]  # the settings that the library chose itself
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,8 @@ def fit_on_fold(
             rows.refuse_diverged(link_values, "validation")
         except DivergedError as error:
             return Failure.of(error)
-        return FoldFit(link_values, fitting_seconds + time.perf_counter() - began, component.length)
+        seconds = fitting_seconds + time.perf_counter() - began
+        return FoldFit(link_values, seconds, component.length, dict(component.chosen))
 
     return [predicted(component) for component in components]
 

@@ -84,6 +84,17 @@ class Partition:
         check_features(learned, self.roles, orders)
         return replace(first, features=learned, orders=orders), replace(second, features=applied)
 
+    def recipe_inputs(self, prepared: pd.DataFrame) -> list[str] | None:
+        """The columns behind the `prepared` learning rows, if a recipe changed any."""
+        if not isinstance(self.fold_features, Recipe):
+            return None
+        raw = self.portfolio.features.iloc[self.final[0]].reset_index(drop=True)
+        if all(
+            n in raw and raw[n].astype(object).equals(prepared[n].astype(object)) for n in prepared
+        ):
+            return None
+        return [name for name in raw if self.fold_features.uses(name)]
+
     def identity(self) -> dict[str, Any]:
         """What must be equal for a stored study to be on these rows."""
         splits = hashlib.sha256()
@@ -103,7 +114,8 @@ class Partition:
     def describe(self) -> list[str]:
         """The rows, the family and the folds; how each column was read; and the notes."""
         learning, test = map(len, self.final)
-        features = self.portfolio.features
+        rows = self.parts(self.final)[0] if self.fold_features else self.portfolio
+        features = rows.features
         folds = f"{len(self.folds)} folds" if len(self.folds) > 1 else "one validation split"
         heading = (
             f"{self.roles.target}: {self.family} family; {features.shape[1]} features; "
@@ -113,7 +125,7 @@ class Partition:
             f"  {name}: {role}" for role in SINGLE_ROLES if (name := getattr(self.roles, role))
         ]
         columns = [
-            f"  {name}: {_reading(column, is_date=name in self.portfolio.dates)}"
+            f"  {name}: {_reading(column, is_date=name in rows.dates)}"
             for name, column in features.items()
         ]
         return [heading, *roles, *columns, *self.notes]

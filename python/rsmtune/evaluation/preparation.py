@@ -24,7 +24,7 @@ from rsmtune.models.fitted import annual_baseline
 from rsmtune.models.linear.glm import fit_family
 from rsmtune.models.protocol import Training
 from rsmtune.pricing.controls import held_values
-from rsmtune.spec import Roles, Spec, Splits, Target
+from rsmtune.spec import Roles, Spec, Splits, Target, is_list
 
 _MIN_ROWS = 20
 
@@ -158,8 +158,8 @@ def _given_folds(
     place = np.full(table_rows, -1)
     place[portfolio.rows] = np.arange(len(portfolio))
     splits, is_used = [], np.zeros(len(portfolio), dtype=bool)
-    for number, fold in enumerate(folds, 1):
-        sides = [np.atleast_1d(side) for side in fold]
+    for number, fold in enumerate(folds if is_list(folds) else [folds], 1):
+        sides = [np.atleast_1d(side) for side in fold] if is_list(fold) else []
         valid = (
             s.dtype.kind == "i" and len(s) and 0 <= s.min() <= s.max() < table_rows for s in sides
         )

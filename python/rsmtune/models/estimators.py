@@ -23,7 +23,7 @@ from rsmtune.models.cann.learner import CANNLearner
 from rsmtune.models.families import Family, find_family
 from rsmtune.models.fitted import Model, annual_baseline
 from rsmtune.models.linear.glm import GLMLearner, fit_family, fit_glm
-from rsmtune.models.protocol import Training
+from rsmtune.models.protocol import Training, require_range
 from rsmtune.models.scikit.callers import refuse_fit_for_scorer, refuse_prediction_for_scorer
 from rsmtune.models.setup import describe_task, fit_base, with_base
 from rsmtune.spec import Roles
@@ -76,6 +76,8 @@ class Estimator(RegressorMixin, BaseEstimator):
         return table, columns
 
     def _prepare(self, X: Table, y: ArrayLike, **vectors: Any) -> tuple[Portfolio, Family, Roles]:
+        if "random_state" in self.get_params():
+            require_range(self.get_params(), "random_state", 0, 2**31, whole=True)
         for role in ("exposure", "offset"):
             if vectors[role] is not None:
                 refuse_fit_for_scorer(role)

@@ -117,6 +117,12 @@ class Model:
         return parts[0] if len(parts) == 1 else None
 
     @property
+    def notes(self) -> list[str]:
+        """What the user should know of its components' fits."""
+        parts = filter(None, (*self.members, self.base))
+        return list(dict.fromkeys(note for part in parts for note in part.notes))
+
+    @property
     def unused(self) -> list[str]:
         """The features that no price depends on, such as those outside a GLM's formula."""
         parts = [*self.members, *filter(None, [self.base])]

@@ -1,17 +1,26 @@
 """Loading a model's library, with a plain message where this machine cannot."""
 
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-from rsmtune.errors import SetupError
+from rsmtune.errors import MissingPackageError, SetupError
 
 _HINTS = {
     "lightgbm": " It needs OpenMP: `brew install libomp` on macOS, or the package libgomp on Linux."
 }
 
 
+def require_package(name: str) -> None:
+    """Refuse a package that is not installed, without the time that importing it takes."""
+    if name not in sys.modules and find_spec(name) is None:
+        raise MissingPackageError(name)
+
+
 def import_library(name: str) -> Any:
     """Import a module, or raise `SetupError` with the reason."""
+    require_package(name.partition(".")[0])
     try:
         return import_module(name)
     except (ImportError, OSError) as error:

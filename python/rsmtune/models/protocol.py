@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from rsmtune.data.splits import Split, holdout
 from rsmtune.doe.factors import Factor
 from rsmtune.errors import InputError, reading
 from rsmtune.models.families import Family, Response
+from rsmtune.models.libraries import require_package
 from rsmtune.spec import Roles
 
 Settings = dict[str, Any]
@@ -34,6 +36,8 @@ class Component(ABC):
     kind: ClassVar[str]
     length: int | None = None  # the epochs, trees or cells that it kept
     notes: Sequence[str] = ()  # what the user should know of the fit, which is not stored
+    #: Settings that the library chose itself. They are not stored either.
+    chosen: Mapping[str, float] = MappingProxyType({})
 
     def __init_subclass__(cls) -> None:
         if "kind" in cls.__dict__:
@@ -250,6 +254,8 @@ class Learner(ABC):
     honours_ordered_levels: ClassVar[bool] = False
     #: A slow import, which workers make while they wait.
     library: str | None = None
+    #: The package that fitting needs, if it is a large one that may not be installed.
+    package: ClassVar[str | None] = None
     #: Whether its fits run side by side in threads.
     releases_gil: ClassVar[bool] = False
     #: After this many fits a worker is replaced, where the library's memory grows with each.
@@ -282,6 +288,10 @@ class Learner(ABC):
     ) -> Mapping[str, Sequence[str]]:
         """By category, the levels that these settings give a price even if they have no rows."""
         return {}
+
+    def implied_family(self, settings: Mapping[str, Any]) -> tuple[str, float | None] | None:  # noqa: ARG002
+        """The family that a named loss stands for, if there is one, and any Tweedie power."""
+        return None
 
     def asks_for_gpu(self, settings: Mapping[str, Any]) -> bool:  # noqa: ARG002
         """Whether these settings themselves need a GPU."""
@@ -327,6 +337,8 @@ class Learner(ABC):
 
     def check(self, settings: Mapping[str, Any], task: Task) -> None:
         """Refuse settings that are invalid for this task."""
+        if self.package:
+            require_package(self.package)
         if task.monotone and not self.honours_monotone:
             raise InputError(
                 f"The {self.name} model cannot honour `monotone`; the built-in ones can."

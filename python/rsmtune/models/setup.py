@@ -11,7 +11,7 @@ from rsmtune.models.families import Family
 from rsmtune.models.linear.glm import fit_glm
 from rsmtune.models.protocol import Base, Component, Learner, Relations, Settings, Task, Training
 from rsmtune.models.tariff.fitting import fit_tariff
-from rsmtune.spec import Roles
+from rsmtune.spec import Roles, Spec
 
 
 def describe_task(
@@ -31,6 +31,16 @@ def describe_task(
         relations=Relations.of(roles),
         monotone_levels={n: order for n, order in portfolio.orders.items() if n in roles.monotone},
     )
+
+
+def with_implied_family(spec: Spec, learner: Learner, settings: Settings) -> Spec:
+    """The specification with the family of a named loss, unless it names a family itself."""
+    implied = learner.implied_family(settings)
+    if implied is None or spec.target.family is not None:
+        return spec
+    family, power = implied
+    target = replace(spec.target, family=family, tweedie_power=power or spec.target.tweedie_power)
+    return replace(spec, target=target)
 
 
 def default_space(learner: Learner, rows: int, params: Settings, task: Task) -> dict[str, Factor]:

@@ -9,7 +9,7 @@ from rsmtune.data.bands import band_of, band_starts
 from rsmtune.data.columns import Floats
 from rsmtune.data.schema import Schema
 from rsmtune.models.linear import design
-from rsmtune.models.linear.formula import nodes
+from rsmtune.models.linear.expressions import nodes, steps_of
 from rsmtune.models.linear.glm import Linear
 from rsmtune.models.protocol import Training
 from rsmtune.models.tariff.tables import Axis, Table, Tables, entries
@@ -34,7 +34,10 @@ def _bands(values: Floats, most: int, cuts: list[float]) -> tuple[Floats, Floats
         counts, sums = (np.bincount(bands, each, len(starts)) for each in (None, values))
         means = np.where(counts, sums / counts.clip(1), starts)
         # A rounded start may lie outside the values for which the formula is finite.
-        return starts, np.r_[means[0], np.maximum(means, starts)[1:]].clip(*distinct[[0, -1]])
+        inside = np.r_[means[0], np.maximum(means, starts)[1:]]
+        # Rounding must not carry a band's mean into the next band.
+        inside = np.minimum(inside, np.r_[np.nextafter(starts[1:], -np.inf), np.inf])
+        return starts, inside.clip(*distinct[[0, -1]])
     return distinct, distinct
 
 
@@ -57,14 +60,8 @@ def tabulate(glm: Linear, training: Training, dispersion: float) -> Tables:
                 axes.append(Axis(j))
                 points.append(np.r_[np.arange(len(levels)), 0.0])
                 continue
-            cuts = [
-                edge[1]
-                for each in compress(branches, own)
-                for node in each
-                if node[:2] == ["cut", ["column", j]]
-                for edge in node[2:]
-                if edge[0] == "number"
-            ]
+            trees = (basis.tree for term in compress(glm.terms, own) for basis in term)
+            cuts = [step for tree in trees for step in steps_of(tree, j)]
             starts, values = _bands(x[:, j], most, cuts)
             axes.append(Axis(j, starts.tolist()))
             column = schema.columns[j]

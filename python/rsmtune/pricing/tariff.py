@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.data.columns import Floats
+from rsmtune.data.schema import Schema
 from rsmtune.io.writing import (
     headings,
     refuse_replacing,
@@ -22,10 +23,20 @@ from rsmtune.pricing.listing import list_cells, list_rows
 
 @dataclass(frozen=True, repr=False)
 class Tariff:
-    """Rating tables. `model` lends them its columns, its held controls and its loading."""
+    """Rating tables. `model` lends them its columns, its held controls and its loading.
+
+    Tables that stand for a recipe and the model behind it read the columns that go into that
+    recipe, and say so in `precedes_recipe`.
+    """
 
     model: Model
     tables: Tables
+    precedes_recipe: bool = False
+
+    @classmethod
+    def before_recipe(cls, model: Model, schema: Schema, tables: Tables) -> Self:
+        """Tables in the columns of `schema`, for a model that reads a recipe's output."""
+        return cls(replace(model, schema=schema, members=(tables,), base=None), tables, True)
 
     def __repr__(self) -> str:
         return f"A tariff of {self.size}: {self.rule}"

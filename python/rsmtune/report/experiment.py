@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from rsmtune.chart import Chart, marks
+from rsmtune.doe.slices import grid_across
 from rsmtune.doe.surface import Surface
 from rsmtune.findings import FactorialFindings, Findings, SearchFindings
-from rsmtune.report.chart import Chart, marks
 from rsmtune.search.trials import Status
 
 Named = Iterator[tuple[str, Chart]]
@@ -114,17 +115,10 @@ def _surface(surface: Surface, *, with_path: bool) -> Named:
         )
     if len(names) < 2:
         return
-    i, j = np.argsort(-np.abs(bowl.gradient) - np.abs(bowl.curvature).sum(axis=1), kind="stable")[
-        :2
-    ]
-    x, y = (
-        each.ravel()
-        for each in np.meshgrid(
-            *(np.linspace(coded[:, k].min(), coded[:, k].max(), 25) for k in (i, j))
-        )
-    )
-    points = np.tile(surface.best_point()[names].to_numpy(float), (len(x), 1))
-    points[:, i], points[:, j] = x, y
+    pull = np.abs(bowl.gradient) + np.abs(bowl.curvature).sum(axis=1)
+    i, j = np.argsort(-pull, kind="stable")[:2]
+    points = grid_across(coded, [i, j], surface.best_point()[names].to_numpy(float))
+    x, y = points[:, i], points[:, j]
     z, across, up = bowl(points), f"{names[i]} (coded)", f"{names[j]} (coded)"
     layers = [
         marks("grid", x, y, z=z),

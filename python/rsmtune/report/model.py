@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from rsmtune.chart import Chart, marks
 from rsmtune.findings import SearchFindings
 from rsmtune.pricing.segments import MOST_LEVELS, total_interval
-from rsmtune.report.chart import Chart, marks
 from rsmtune.report.experiment import Named
 
 NAMES = {"glm": "GLM", "baseline": "tariff in force", "rating_tables": "rating tables"}

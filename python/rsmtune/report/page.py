@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from rsmtune.chart import Chart
 from rsmtune.findings import FactorialFindings, Findings, SearchFindings
 from rsmtune.report import summaries
-from rsmtune.report.chart import Chart
 from rsmtune.report.experiment import experiment_charts, main_surface
 from rsmtune.report.model import NAMES, column_charts, largest_departures, model_charts
 

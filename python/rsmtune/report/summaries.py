@@ -1,6 +1,7 @@
 """Results in a few readable lines."""
 
 from collections.abc import Mapping
+from math import isclose
 from typing import Any
 
 import pandas as pd
@@ -80,7 +81,9 @@ def pricing_lines(result: SearchFindings) -> list[str]:
         if gains.loc[rival, "conf_low"] > 0
     ]
     shares = f", which keeps {' and '.join(kept)}" if kept else ""
-    if result.model and result.tariff and own_tariff(result.model):
+    is_own = result.model and own_tariff(result.model)
+    # Behind a recipe that mixes columns, even a tariff's tables are fitted to its scores.
+    if is_own and result.tariff and isclose(losses["rating_tables"], losses["model"], rel_tol=1e-4):
         lines.append(f"The model is its rating tables: {result.tariff.size}.")
     else:
         lines.append(f"As rating tables it scores {number(losses['rating_tables'], 6)}{shares}.")
@@ -140,6 +143,8 @@ def describe_result(result: SearchFindings) -> str:
     if "confirmation" in gains:
         noise = "unknown" if result.noise is None else number(result.noise, 2)
         lines[-1] += f"; seed noise {noise}; gain on fresh seeds {gains['confirmation']}."
+    elif "resamples" in gains:
+        lines[-1] += f"; gain on resamples that did not choose {gains['resamples']}."
     elif result.leaderboard is not None:
         lines[-1] += f". Leaderboard, by validation {result.study['objective']}:"
         lines += [f"  {r.model:<9} {r.score:.6g}" for r in result.leaderboard.itertuples()]

@@ -1,6 +1,7 @@
 """The textbook sequence: screen, descend, run a central composite design, confirm."""
 
 from collections.abc import Generator, Mapping, Sequence
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from rsmtune.errors import InputError
 from rsmtune.search.classical_plan import fit_layout
 from rsmtune.search.strategy import CONFIRMATION, Batch, Strategy
 from rsmtune.search.trials import Run
+from rsmtune.search.verdict import seed_noise
+from rsmtune.spec import is_list
 
 _HALF_WIDTH = 0.4  # of the central composite design's cube, in the screening's coded units
 
@@ -59,6 +62,8 @@ class Classical(Strategy):
         super().__init__(space, seed)
         self.drops_insignificant = drop == "insignificant"
         dropped = [] if self.drops_insignificant else [drop] if isinstance(drop, str) else drop
+        if not (is_list(dropped) and isinstance(half_width or {}, Mapping)):
+            raise InputError("`drop` must list factors, and `half_width` map factors to numbers.")
         self.half_width = dict(half_width or {})
         ordered = [name for name, factor in space.items() if not factor.nominal]
         for name in (*dropped, *self.half_width):
@@ -66,7 +71,8 @@ class Classical(Strategy):
                 raise InputError(f"{name!r} is none of the ordered factors {', '.join(ordered)}.")
         for name, count in (("center", center), ("steps", steps)):
             require_count(name, 1 if count is None else count, 1)
-        if min([1 if step is None else step, *self.half_width.values()]) <= 0:
+        lengths = [1 if step is None else step, *self.half_width.values()]
+        if not all(isinstance(length, Real) and float(length) > 0 for length in lengths):
             raise InputError("`step` and each `half_width` must be positive.")
         central_composite(1, alpha=alpha)
         self.movable = [space.names.index(name) for name in ordered if name not in dropped]
@@ -103,15 +109,15 @@ class Classical(Strategy):
             centre = origin if np.isnan(y).all() else x[np.nanargmin(y)]
             leading = sorted(sorted(movable, key=lambda j: -abs(slopes[j]))[: self.layout.factors])
             centre, widths = self._region(centre, leading)
+            before = len(self.runs)
             predicted, surface = yield from self._composite(centre, widths, leading)
+            noise = np.nan_to_num(seed_noise(self.runs[before:]))
             seen = min(run.loss for run in self.runs if run.ok)
             candidate = self.best_seen()
             if surface is None:
                 break
             (check,) = yield from self._run(CONFIRMATION, predicted[None])
             # The lowest of many noisy runs flatters its setting by about two standard errors.
-            error = surface.lack_of_fit()
-            noise = np.sqrt(error.pure_error / max(error.pure_error_df, 1))
             if check.loss <= seen + max(2 * noise, self.tolerance):
                 candidate = check.trial.settings
                 break

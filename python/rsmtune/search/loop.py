@@ -41,6 +41,12 @@ def require_budget(budget: int) -> None:
         raise InputError(f"`budget` is {budget:,}; the limit is {MAX_BUDGET:,} runs.")
 
 
+def require_tolerance(tolerance: float | None) -> None:
+    """Refuse a tolerance that is no positive number."""
+    if tolerance is not None and not (isinstance(tolerance, Number) and tolerance > 0):
+        raise InputError(f"`tolerance` must be a positive number, not {tolerance!r}.")
+
+
 def make_strategy(
     name: str,
     space: Space,
@@ -63,8 +69,7 @@ def make_strategy(
         raise InputError(
             f"A factor cannot be named {clash[0]!r}: the table of runs uses that name."
         )
-    if tolerance is not None and not (isinstance(tolerance, Number) and tolerance > 0):
-        raise InputError(f"`tolerance` must be a positive number, not {tolerance!r}.")
+    require_tolerance(tolerance)
     parameters = inspect.signature(STRATEGIES[name]).parameters.values()
     known = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
     if unknown := [option for option in options or {} if option not in known]:

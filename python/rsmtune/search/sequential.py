@@ -24,6 +24,8 @@ class Sequential(Strategy):
         Runs proposed at a time. Smaller batches search better; larger ones fill more cores.
     confirmation
         False spends the whole budget on the search, and recommends its lowest run.
+    distinct
+        Never run a setting twice, as suits a loss without seed noise.
     tolerance
         Stop refining once a further gain of this size is implausible.
     """
@@ -43,12 +45,14 @@ class Sequential(Strategy):
         *,
         batch_size: int = 2,
         confirmation: bool = True,
+        distinct: bool = False,
     ) -> None:
         super().__init__(space, seed)
         require_count("batch_size", batch_size, 1)
         self.budget = DEFAULT_BUDGET if budget is None else budget
         self.batch_size, self.tolerance = batch_size, tolerance
         self.replicates = most_replicates(self.budget) if confirmation else 0
+        self.distinct = distinct
         self.model: Surrogate | None = None
 
     def plan(self) -> dict[str, int]:
@@ -82,6 +86,9 @@ class Sequential(Strategy):
     def batches(self) -> Generator[Batch, None, Settings]:
         # Runs that the study was given beforehand take the place of the design's last ones.
         screening = self.screening()
+        if self.distinct:
+            given = [run.trial.settings for run in self.runs]
+            screening = [s for i, s in enumerate(screening) if s not in given + screening[:i]]
         yield "screening", screening[: max(len(screening) - len(self.runs), 2)]
         replicates, settled = self.replicates, 0
         while True:
@@ -98,10 +105,11 @@ class Sequential(Strategy):
                 self.notes.append(
                     f"Stopped early: a further gain of {self.tolerance:g} is implausible."
                 )
-            if free <= 0 or settled == 2:
+            goes_on = free > 0 and settled < 2
+            points = self.propose(model, min(self.batch_size, free)) if goes_on else np.zeros(0)
+            if not len(points):
                 candidate = self.recommend(model) if replicates else self.best_seen()
                 return (yield from self.confirm(candidate, replicates))
-            points = self.propose(model, min(self.batch_size, free))
             yield "refinement", [self.space.decode(point) for point in points]
 
     def fit(self) -> Surrogate:
@@ -151,6 +159,10 @@ class Sequential(Strategy):
         ranked = self.explore(
             model, lambda x: -np.log(worth(*model.predict(x)) + 1e-300), self.rng()
         )
+        if self.distinct:
+            ranked = ranked[(np.abs(ranked[:, None] - model.data.x).max(axis=2) > 1e-8).all(axis=1)]
+            if (count := min(count, len(ranked))) == 0:
+                return ranked
         pool = np.vstack([ranked[:60], ranked[60::8]])
         mean, covariance = model.joint(pool)
         chosen: list[int] = []

@@ -15,9 +15,9 @@ from rsmtune.pricing.tariff import Tariff
 from rsmtune.store.json_files import read_json, write_json
 
 # Format 2 added the checksums, `longest_exposure`, `is_date`, `order`, the shares of a GLM's
-# levels, and components that are rating tables.
+# levels, a GLM's curves and further functions, and components that are rating tables.
 MODEL_FORMAT = 2
-# Format 2 added `claims` and `is_whole`.
+# Format 2 added `claims`, `is_whole`, and a `schema` of their own for tables before a recipe.
 TARIFF_FORMAT = 2
 
 
@@ -80,11 +80,15 @@ def _checksum(path: Path) -> str:
 
 def write_tariff(tariff: Tariff, path: Path) -> None:
     """Write a tariff beside its model."""
-    write_json(path, tariff.tables.to_stored(), TARIFF_FORMAT)
+    schema = tariff.model.schema.to_stored() if tariff.precedes_recipe else None
+    write_json(path, tariff.tables.to_stored() | {"schema": schema}, TARIFF_FORMAT)
 
 
 def read_tariff(path: Path, model: Model) -> Tariff:
     """Read the tariff of this model."""
     stored = read_json(path, TARIFF_FORMAT)
     with reading(path):
-        return Tariff(model, Tables.from_stored(stored))
+        tables = Tables.from_stored(stored)
+        if stored.get("schema"):
+            return Tariff.before_recipe(model, Schema.from_stored(stored["schema"]), tables)
+        return Tariff(model, tables)

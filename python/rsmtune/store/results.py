@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from rsmtune.doe.surface import Surface, fit_surface
+from rsmtune.doe.surface import fit_surface, surface_runs
 from rsmtune.errors import InputError, StudyError, reading
-from rsmtune.findings import FactorialFindings, Fallback, Findings, SearchFindings
+from rsmtune.findings import Direction, FactorialFindings, Fallback, Findings, SearchFindings
 from rsmtune.io.writing import write_table
 from rsmtune.store.folder import install_ready_result, new_result
 from rsmtune.store.identity import study_file
@@ -20,14 +20,6 @@ from rsmtune.store.models import read_model, read_tariff, write_model, write_tar
 
 Search = TypeVar("Search", bound=SearchFindings)
 Factorial = TypeVar("Factorial", bound=FactorialFindings)
-
-
-def surface_runs(surface: Surface) -> dict[str, Any]:
-    """The arguments of `fit_surface` that fit a surface again."""
-    runs = pd.DataFrame(surface.coded, columns=surface.factors)
-    runs = runs.assign(**{"(loss)": surface.ols.model.endog, "(levels)": surface.blocks})
-    shape = {"factors": surface.factors, "order": surface.order}
-    return {"runs": runs, "response": "(loss)", "block": "(levels)"} | shape
 
 
 def write_result(path: Path, result: Findings, report: str | None) -> None:
@@ -52,7 +44,7 @@ def write_result(path: Path, result: Findings, report: str | None) -> None:
         tables |= _search_tables(result)
         review, surfaces, tariff = result.review, result.surfaces, result.tariff
     if isinstance(result, FactorialFindings):
-        summary["metric"] = result.metric
+        summary |= {"metric": result.metric, "directions": result.directions}
         tables |= {
             "scores": result.scores,
             "fold_effects": result.fold_effects,
@@ -148,6 +140,7 @@ def read_result(
             return factorial(
                 **shared,
                 metric=summary["metric"],
+                directions=summary.get("directions") or _directions_in(study),
                 scores=tables["scores"],
                 fold_effects=tables["fold_effects"],
                 decision=tables["decision"],
@@ -179,6 +172,12 @@ def read_result(
 def _frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
     gaps = {name for name, values in columns.items() if all(v is None for v in values)}
     return pd.DataFrame(columns).assign(**dict.fromkeys(gaps, np.nan))
+
+
+def _directions_in(study: dict[str, Any]) -> dict[str, Direction]:
+    """The first summaries of format 1 have no directions; the study has that of its own metric."""
+    own: Direction = "maximize" if study["maximize"] else "minimize"
+    return {"rmse": "minimize", "deviance": "minimize", study["metric"]: own}
 
 
 # The first summaries of format 1 held the next three things only in their notes.

@@ -15,7 +15,7 @@ from rsmtune.search.evidence import Evidence, gather_evidence
 from rsmtune.search.loop import Search, one_thread
 from rsmtune.search.strategy import Strategy
 from rsmtune.search.trials import Run
-from rsmtune.search.verdict import confirmed, seed_noise
+from rsmtune.search.verdict import Gain, confirmed, seed_noise
 from rsmtune.study.result import Result
 
 
@@ -57,12 +57,19 @@ def run_table(runs: Sequence[Run], seed_of: Callable[[int], int]) -> pd.DataFram
 
 
 def conclude(
-    search: Search, identity: dict[str, Any], tolerance: float | None, seed_of: Callable[[int], int]
+    search: Search,
+    identity: dict[str, Any],
+    tolerance: float | None,
+    seed_of: Callable[[int], int],
+    judged: tuple[Settings, Gain] | None = None,
 ) -> Result:
-    """The result as the runs alone give it. The tolerance defaults to the seed noise."""
+    """The result as the runs alone give it. The tolerance defaults to the seed noise.
+
+    The best setting and its gain are those of the confirmation, unless they come `judged`.
+    """
     assert search.candidate is not None
     strategy, runs = search.strategy, search.runs
-    best, gain = confirmed(runs, search.candidate, search.space.default)
+    best, gain = judged or confirmed(runs, search.candidate, search.space.default)
     noise = seed_noise(runs)
     if tolerance is None:
         spread = np.subtract(*np.nanpercentile([run.loss for run in runs], [50, 0]))

@@ -2,26 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from rsmtune.chart import Chart
 from rsmtune.data.claims import join_claims
 from rsmtune.data.columns import Floats, as_table
 from rsmtune.data.portfolio import Portfolio, assemble
 from rsmtune.data.roles import resolve_roles
 from rsmtune.data.selection import Selection, select_audit
 from rsmtune.errors import InputError
-from rsmtune.findings import FactorialFindings, Findings, SearchFindings
+from rsmtune.findings import FactorialFindings, Findings, SearchFindings, badness
 from rsmtune.io.writing import refuse_replacing, replacing
 from rsmtune.models.cann import export
 from rsmtune.models.fitted import Model
 from rsmtune.pricing import explain, monitoring
 from rsmtune.report import summaries
-from rsmtune.report.chart import Chart
 from rsmtune.report.page import all_charts, is_report, notebook_summary, render_page
 from rsmtune.spec import Roles
 from rsmtune.store.folder import open_folder
@@ -201,6 +201,16 @@ class Result(SearchFindings, Usable):
     def __repr__(self) -> str:
         return summaries.describe_result(self)
 
+    @property
+    def fold_losses(self) -> pd.DataFrame:
+        """A row for each `run` and `fold`, with its `loss`. Failed runs have none."""
+        rows = [
+            (run.trial.number, fold, loss)
+            for run in self.journal
+            for fold, loss in enumerate(run.outcome.losses, 1)
+        ]
+        return pd.DataFrame(rows, columns=["run", "fold", "loss"])
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class FactorialResult(FactorialFindings, Usable):
@@ -221,7 +231,20 @@ class FactorialResult(FactorialFindings, Usable):
         For each round and factor: ``increase``, ``decrease``, ``stop`` or ``too noisy``.
     audit
         Actual over expected on the test rows, by each `audit` column.
+    directions
+        For each statistic, whether to ``minimize`` it, ``maximize`` it or bring it to ``zero``.
     """
+
+    def ranking(self, metric: str | None = None) -> pd.DataFrame:
+        """Each setting's `mean` of a statistic and its `std_error`, with the best setting first."""
+        metric = metric or self.metric
+        if metric not in self.directions:
+            known = ", ".join(self.directions)
+            raise InputError(f"`metric` must be one of {known}, not {metric!r}.")
+        summary = self.scores.groupby("run")[metric].agg(mean="mean", std_error="sem")
+        table = self.runs[["run", *self.best]].join(summary, on="run")
+        order = partial(badness, direction=self.directions[metric])
+        return table.sort_values("mean", key=order, kind="stable", ignore_index=True)
 
     def __repr__(self) -> str:
         return summaries.describe_factorial(self)

@@ -22,7 +22,7 @@ from rsmtune.evaluation.progress import describe_plan
 from rsmtune.evaluation.sizes import size_curve
 from rsmtune.models.metrics import Actuals
 from rsmtune.models.registry import find_learner
-from rsmtune.models.setup import default_space, describe_task, fixed_settings
+from rsmtune.models.setup import default_space, describe_task, fixed_settings, with_implied_family
 from rsmtune.search.loop import Search, make_strategy
 from rsmtune.search.verdict import confirmed
 from rsmtune.spec import TUNE, Spec, TuneOptions
@@ -44,8 +44,10 @@ class Tuning(ModelSearch):
     """One strategy over one model's factors. With no factors, the model is validated as it is."""
 
     def __init__(self, table: Any, spec: Spec, options: TuneOptions) -> None:
-        partition, seed = prepare(table, spec, glm=options.glm).with_test_rows(), spec.splits.seed
         learner, given = find_learner(options.model), dict(options.params or {})
+        first = Space(options.space).default if options.space else {}
+        spec = with_implied_family(spec, learner, given | first)
+        partition, seed = prepare(table, spec, glm=options.glm).with_test_rows(), spec.splits.seed
         if learner.formula_setting:
             given.setdefault(learner.formula_setting, options.glm)
         rows = partition.parts(partition.folds[0])[0]

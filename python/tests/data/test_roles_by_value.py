@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import rsmtune as rt
+from rsmtune.data.leaks import leaking_columns
 from support import one_run, portfolio, prepared, with_cell
 
 RNG = np.random.default_rng
@@ -243,3 +244,11 @@ def test_no_guard_stops_a_real_table(file, roles, left_out, group):
         assert result.test["model"] == pytest.approx(result.test["null"], rel=1e-3)
     else:
         assert result.test["model"] < result.test["null"]
+
+
+def test_a_strong_feature_of_two_common_classes_is_no_leak():
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame({"strong": rng.normal(size=4000)})
+    outcome = 1.0 * (features.strong + rng.normal(0, 0.45, 4000) > 0)
+    features["copy"] = outcome * rng.uniform(1, 2, 4000)
+    assert leaking_columns(features, [outcome.to_numpy()], None, twins=False) == ["copy"]

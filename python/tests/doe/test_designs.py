@@ -104,3 +104,38 @@ def test_definitive_screening_keeps_main_effects_clear(factors):
 def test_impossible_designs_are_refused(make, message):
     with pytest.raises(rt.InputError, match=message):
         make()
+
+
+@shared_cases("growing")
+def test_grown_designs_and_their_precision_equal_rsms(case, tolerance):
+    made = []
+    for step in case["steps"]:
+        made = [getattr(rt, step["call"])(*made, **step["arguments"])]
+    ours, theirs = (
+        sorted(np.round(x, 9).tolist()) for x in (made[0].to_numpy(float), case["expected"])
+    )
+    np.testing.assert_allclose(ours, theirs, atol=tolerance)
+
+
+def test_runs_are_shuffled_within_their_blocks_by_the_seed():
+    standard = rt.factorial(4, blocks=2, center=1)
+    first, again, other = (
+        rt.factorial(4, blocks=2, center=1, randomize=True, seed=seed) for seed in (1, 1, 2)
+    )
+    assert first.equals(again)
+    assert not first.equals(other)
+    assert first.block.equals(standard.block)
+    restored = first.sort_values(["block", "std_order"], ignore_index=True)
+    assert restored.drop(columns="std_order").equals(standard)
+
+
+def test_a_design_grows_without_losing_its_responses_or_leaving_its_bounds():
+    cube = rt.factorial({"a": rt.Integer(2, 8), "b": rt.Real(0.1, 1, log=True)}, center=1)
+    grown = rt.add_star(cube.assign(y=range(5)), center=1, randomize=True)
+    assert grown.y[:5].tolist() == [0, 1, 2, 3, 4]
+    assert grown.y[5:].isna().all()
+    assert sorted(set(grown.a)) == [1, 2, 5, 8, 9]
+    with pytest.raises(rt.InputError, match="outside its bounds"):
+        rt.central_composite({"share": rt.Real(0.5, 1, bounds=(0, 1)), "b": (0, 1)})
+    with pytest.raises(rt.InputError, match="no level at the coded value 0"):
+        rt.factorial({"kind": ["a", "b"]}, center=1)

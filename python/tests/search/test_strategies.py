@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rsmtune as rt
+from rsmtune.search.verdict import gain_of_choosing
 
 SPACE = {
     "rate": rt.Real(1e-3, 0.3, log=True),
@@ -233,3 +234,30 @@ def test_misuse_of_ask_and_tell_is_named():
         study.result()
     with pytest.raises(rt.InputError, match="cannot be named 'loss'"):
         rt.Study({"loss": rt.Real(0, 1)})
+
+
+@pytest.mark.parametrize(
+    ("gains", "noise", "verdict"),
+    [
+        ([0.3, -0.05, -0.05, -0.05, -0.05], 0, "inconclusive"),
+        ([0.3, -0.05, -0.05, -0.05, -0.05], 1e-3, "inconclusive"),
+        ([0.021, 0.018, 0.02, 0.022, 0.019], 0, "improved"),
+        ([0.02] * 5, 5e-3, "improved"),
+    ],
+)
+def test_a_gain_on_fixed_folds_must_hold_from_fold_to_fold(gains, noise, verdict):
+    rng, space = np.random.default_rng(0), {"x": rt.Real(0, 1, default=0)}
+
+    def folds(settings):
+        return np.arange(5) - settings["x"] * np.array(gains) + rng.normal(0, noise, 5)
+
+    result = rt.minimize(folds, space, budget=20, progress=False)
+    assert result.verdict == verdict
+    assert result.fold_losses.groupby("run").loss.mean().tolist() == pytest.approx(result.runs.loss)
+
+
+def test_the_best_of_many_equal_settings_shows_no_gain():
+    rng = np.random.default_rng(0)
+    gains = [gain_of_choosing(rng.normal(size=(40, 10)), 0, 1 / 9) for _ in range(400)]
+    assert np.mean([gain.conf_low > 0 for gain in gains]) <= 0.025
+    assert abs(np.mean([gain.estimate for gain in gains])) < 0.1

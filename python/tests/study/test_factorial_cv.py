@@ -22,7 +22,7 @@ def run(table, grid=GRID, **arguments):
 
 @pytest.mark.r
 @shared_cases("boston")
-def test_the_40_rmses_equal_rs_catboost(case, tolerance, tmp_path):
+def test_each_folds_rmse_equals_rs_catboost(case, tolerance, tmp_path):
     python(
         "-c",
         f"from rsmtune.io.rfiles import *;"
@@ -88,9 +88,39 @@ def test_claims_are_analysed_by_deviance_and_may_be_too_noisy(policies):
         ({"grid": pd.DataFrame({"depth": [2, 3, 3], "iterations": [5, 5, 9]})}, "regular fraction"),
         ({"grid": {"min_data_in_leaf": [2, 30]}}, "would ignore"),
         ({"folds": 1}, "two folds"),
-        ({"metric": "auc"}, "`metric` must be one of"),
+        ({"metric": "kappa"}, "`metric` must be one of"),
+        ({"metric": "auc"}, "auc has no value"),
     ],
 )
 def test_bad_grids_are_refused(table, arguments, message):
     with pytest.raises(rt.InputError, match=message):
         run(table, **arguments)
+
+
+def test_catboosts_own_rate_is_used_and_shown(table):
+    result = run(table, {"iterations": [10, 400]}, folds=2)
+    rates = result.scores.groupby("iterations").learning_rate.mean()
+    assert rates[10] > 2 * rates[400]
+    assert any("No `learning_rate` was given" in note for note in result.notes)
+    assert "learning_rate" not in run(table, folds=2, params={"learning_rate": 0.1}).scores
+
+
+def test_a_named_loss_chooses_the_family_or_is_refused(table):
+    skewed = table.assign(y=np.exp(table.y / table.y.std()))
+    grid = {"iterations": [10, 200], "learning_rate": [0.2]}
+    result = run(skewed, grid, folds=2, params={"loss_function": "Quantile:alpha=0.8"})
+    assert np.mean(skewed.y < result.predict(skewed)) == pytest.approx(0.8, abs=0.08)
+    tweedie = run(skewed, grid, folds=2, params={"loss_function": "Tweedie:variance_power=1.2"})
+    assert tweedie.model.family.power == 1.2
+    with pytest.raises(rt.InputError, match="does not fit the poisson family"):
+        run(skewed, grid, family="poisson", params={"loss_function": "RMSE"})
+
+
+def test_each_statistic_ranks_in_its_own_direction_also_when_stored(table, tmp_path):
+    fit = {"fit": lambda actual, predicted: 1 - np.mean((actual - predicted) ** 2)}
+    grid = {"iterations": [2, 60], "learning_rate": [0.1]}
+    run(table, grid, folds=3, metrics=fit, metric="min", out=tmp_path)
+    result = rt.load_result(tmp_path)
+    assert result.best == {"iterations": 60}
+    for metric in ("fit", "rmse", "max"):
+        assert result.ranking(metric).iterations.tolist() == [60, 2]

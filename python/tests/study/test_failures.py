@@ -182,3 +182,14 @@ def test_a_study_that_is_told_to_end_leaves_no_rows_and_no_workers(number, tmp_p
     assert process.wait(30) == -number
     assert not psutil.wait_procs(workers, 30)[1]
     assert not list(scratch.glob("rsmtune-*"))
+
+
+@pytest.mark.parametrize(("model", "package"), [("cann", "tensorflow"), ("catboost", "catboost")])
+def test_a_missing_package_is_named_before_anything_is_written(
+    model, package, monkeypatch, tmp_path
+):
+    monkeypatch.delitem(sys.modules, package, raising=False)
+    monkeypatch.setattr("rsmtune.models.libraries.find_spec", lambda name: None)
+    with pytest.raises(rt.SetupError, match=f"{package} is not installed"):
+        rt.tune(rt.simulate_portfolio(500), "ClaimNb", model=model, out=tmp_path / "study")
+    assert not (tmp_path / "study").exists()

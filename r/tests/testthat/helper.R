@@ -7,7 +7,7 @@ in_checkout <- function(...) {
 
 for_each_case <- function(name, check) {
   stored <- jsonlite::read_json(in_checkout("shared-tests", "cases", paste0(name, ".json")), TRUE)
-  for (case in stored$cases) check(case, stored$tolerance)
+  for (case in stored$cases) check(c(case, stored), stored$tolerance)
 }
 
 expect_close <- function(actual, expected, tolerance) {

@@ -34,6 +34,7 @@ test_that("R's arguments and their defaults keep in step with Python's", {
     parameters <- reticulate::import_builtins()$dict(inspect$signature(python[[name]])$parameters)
     parameters[c("fold_features", "installed", if (name == "load") "folder")] <- NULL
     own <- formals(twin)
+    if (name == "fit_surface") own$data <- NULL
     # Python takes a study's arguments by name alone. R takes them by position too, so new ones go last.
     in_order <- if (name %in% c("tune", "auto", "factorial_cv")) sort else identity
     expect_equal(in_order(sub("^[.]{3}$", "arguments", names(own))), in_order(names(parameters)), info = name)
@@ -46,7 +47,7 @@ test_that("R's arguments and their defaults keep in step with Python's", {
 test_that("the declared Python packages are pyproject.toml's", {
   text <- paste(readLines(in_checkout("pyproject.toml")), collapse = "\n")
   declared <- reticulate::import("tomllib")$loads(text)$project$dependencies
-  expect_equal(python_requirements, declared)
+  expect_setequal(unlist(python_requirements, use.names = FALSE), declared)
   expect_true(satisfies("numpy>=2.0,<2.6", "2.5.5"))
   expect_false(satisfies("numpy>=2.0,<2.6", "2.6.0rc1"))
 })
@@ -54,7 +55,7 @@ test_that("the declared Python packages are pyproject.toml's", {
 test_that("nothing in base R, tidymodels or rsm is masked", {
   packages <- c(
     "base", "stats", "utils", "graphics", "methods", "broom", "dials", "dplyr", "ggplot2", "infer",
-    "parsnip", "purrr", "recipes", "rsample", "tibble", "tidyr", "tune", "workflows", "yardstick"
+    "parsnip", "purrr", "stacks", "workflowsets", "recipes", "rsample", "tibble", "tidyr", "tune", "workflows", "yardstick"
   )
   ours <- getNamespaceExports("rsmtune")
   for (package in Filter(function(name) nzchar(system.file(package = name)), packages)) {

@@ -37,7 +37,15 @@ test_that("GLMs equal glm's", {
   })
 })
 
-test_that("rsample's folds give the 40 RMSEs of R's own catboost", {
+test_that("formulas mean what they mean to glm", {
+  for_each_case("formulas", function(case, tolerance) {
+    rows <- as.data.frame(case$rows)
+    fitted <- fit(GLM(as.formula(paste("~", case$formula)), family = gaussian), rows[1:3], rows$size)
+    expect_close(suppressWarnings(predict(fitted, as.data.frame(case$new))), case$predicted, tolerance)
+  })
+})
+
+test_that("rsample's folds give the RMSEs of R's own catboost", {
   set.seed(1)
   split <- rsample::initial_split(MASS::Boston, strata = medv, prop = 0.6)
   folds <- rsample::vfold_cv(rsample::training(split), v = 5, strata = medv)

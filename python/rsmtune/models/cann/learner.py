@@ -51,6 +51,7 @@ class CANNLearner(Learner):
     prefers_gpu = True
     honours_ordered_levels = True
     library = "rsmtune.models.cann.trainer"
+    package = "tensorflow"
     fits_a_worker = 40  # XLA never frees a compiled program
     defaults: ClassVar[Mapping[str, Any]] = {
         "n1": 20,

@@ -9,13 +9,12 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy import sparse
 
-from rsmtune.data.bands import knots
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.schema import Schema
 from rsmtune.errors import InputError
-from rsmtune.models.linear.formula import Tree, evaluate, parse_formula
+from rsmtune.models.linear.curves import Curves
+from rsmtune.models.linear.expressions import Tree, evaluate, nodes
 
-MAX_COEFFICIENTS = 5000
 # For each row, the columns that it touches and its values in them.
 Entries = tuple[Ints, Floats]
 
@@ -24,13 +23,14 @@ Entries = tuple[Ints, Floats]
 class Basis:
     """The columns that one factor of a term expands to."""
 
-    kind: Literal["linear", "levels", "spline"]
+    kind: Literal["linear", "levels", "spline", "curves"]
     tree: Tree
-    points: list[float]  # the levels that have a column, or the knots
+    points: list[float]  # the levels, the reference first; or a linear spline's knots
     names: list[str]
     drops_first: bool = False
     # Each level's share of the exposure. A value that is no level is a mixture in these shares.
     shares: list[float] = field(default_factory=list)
+    curves: Curves | None = None
 
     def to_stored(self) -> dict[str, Any]:
         """The basis as the stored formats hold it."""
@@ -41,6 +41,7 @@ class Basis:
             "names": self.names,
             "drops_first": self.drops_first,
             "shares": self.shares,
+            "curves": self.curves and self.curves.to_stored(),
         }
 
     @classmethod
@@ -48,21 +49,17 @@ class Basis:
         """The inverse of `to_stored`."""
         parts = (stored[name] for name in ("kind", "tree", "points", "names", "drops_first"))
         kind, tree, points, names, drops_first = parts
-        return cls(kind, tree, points, names, drops_first, stored.get("shares", []))
+        curves = Curves.from_stored(stored["curves"]) if stored.get("curves") else None
+        return cls(kind, tree, points, names, drops_first, stored.get("shares", []), curves)
 
     def values(self, x: Floats, schema: Schema) -> Floats:
         """This factor's value in each row."""
-        values = np.broadcast_to(evaluate(self.tree, x, schema), len(x)).astype(float)
-        if not np.isfinite(values).all():
-            raise InputError(f"The GLM term {self.names[0]} is not finite in some rows.")
-        return values
+        return finite_values(self.tree, x, schema, self.names[0])
 
     def count_unseen(self, x: Floats, schema: Schema) -> int:
         """How many rows have a number that is none of this factor's levels."""
-        if not self.shares or self.tree[0] == "column":
-            return 0
-        inner = self.tree[1]
-        if inner[0] == "column" and inner[1] in schema.categorical:
+        inner = self.tree[1] if self.tree[0] in ("C", "factor") else self.tree
+        if not self.shares or (inner[0] == "column" and inner[1] in schema.categorical):
             return 0
         return int(np.count_nonzero(~np.isin(self.values(x, schema), self.points)))
 
@@ -71,9 +68,13 @@ class Basis:
         values = self.values(x, schema)
         if self.kind == "linear":
             return np.zeros((len(x), 1), dtype=np.int64), values[:, None]
+        if self.curves:
+            weights = self.curves(values)
+            return np.broadcast_to(np.arange(len(self.curves)), weights.shape), weights
         points = np.array(self.points)
         if self.kind == "levels":
-            index = np.searchsorted(points, values).clip(max=len(points) - 1)[:, None]
+            order = np.argsort(points)
+            index = order.take(np.searchsorted(points[order], values), mode="clip")[:, None]
             weights = (points[index] == values[:, None]).astype(float)
             if self.shares and not weights.all():
                 is_level = points == values[:, None]
@@ -93,58 +94,14 @@ class Basis:
 Term = list[Basis]
 
 
-def formula_terms(
-    formula: str, x: Floats, schema: Schema, pieces: int, volume: Floats
-) -> list[Term]:
-    """Terms with treatment contrasts, the first level as the reference, as in R."""
-    parsed = parse_formula(formula, schema)
-    margins: set[frozenset[str]] = {frozenset(term) for term in parsed} | {frozenset()}
-    terms = [
-        [
-            _basis(text, tree, x, schema, pieces, volume, drop=frozenset(term) - {text} in margins)
-            for text, tree in term.items()
-        ]
-        for term in parsed
-    ]
-    return _within_limit(terms)
-
-
-def _basis(
-    text: str,
-    tree: Tree,
-    x: Floats,
-    schema: Schema,
-    pieces: int,
-    volume: Floats,
-    *,
-    drop: bool,
-) -> Basis:
-    inner = tree[1] if tree[0] in ("C", "factor") else tree
-    levels = schema.columns[inner[1]].levels if inner[0] == "column" else None
-    values = np.asarray(evaluate(tree, x, schema), dtype=float)
-    kind: Literal["levels", "spline"] = "levels"
-    shares: list[float] = []
-    if tree[0] == "spline":
-        points = knots(values, int(evaluate(tree[2], x, schema)) if len(tree) > 2 else pieces)
-        kind = "spline" if len(points) > 1 else "levels"
-    elif levels is not None or tree[0] in ("C", "factor", "cut"):
-        points, places = np.unique(values, return_inverse=True)
-        totals = np.bincount(places.ravel(), volume)
-        shares = (totals / totals.sum()).tolist()
-    else:
-        return Basis("linear", tree, [], [text])
-    names = [f"{text}[{levels[int(p)] if levels else format(p, 'g')}]" for p in points]
-    return Basis(kind, tree, points.tolist(), names[drop:], drop, shares)
-
-
-def _within_limit(terms: list[Term]) -> list[Term]:
-    count = sum(map(width, terms))
-    if count > MAX_COEFFICIENTS:
-        raise InputError(
-            f"The GLM would have {count:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
-            "Ignore some columns, or give a smaller formula."
-        )
-    return [term for term in terms if width(term)]
+def finite_values(tree: Tree, x: Floats, schema: Schema, name: str) -> Floats:
+    """A tree's value in each row, or an error that names its term."""
+    values = np.broadcast_to(evaluate(tree, x, schema), len(x)).astype(float)
+    if not np.isfinite(values).all():
+        has_breaks = any(node[0] == "interval" for node in nodes(tree))
+        hint = " Some lie outside the breaks: begin with -Inf and end with Inf." * has_breaks
+        raise InputError(f"The GLM term {name} is not finite in some rows.{hint}")
+    return values
 
 
 def width(term: Term) -> int:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -18,9 +19,10 @@ from rsmtune.models.families import Family
 from rsmtune.models.linear import design
 from rsmtune.models.linear.design import Basis, Term
 from rsmtune.models.linear.dispersion import robust_dispersion
+from rsmtune.models.linear.expressions import nodes
 from rsmtune.models.linear.fisher import Design, maximise
-from rsmtune.models.linear.formula import nodes
 from rsmtune.models.linear.separation import fit_with_credibility
+from rsmtune.models.linear.terms import formula_terms
 from rsmtune.models.protocol import (
     AutoEntry,
     Component,
@@ -213,7 +215,7 @@ def fit_family(training: Training, **settings: Any) -> Family:
 
 
 def _terms(training: Training, formula: str, knots: int) -> list[Term]:
-    return design.formula_terms(formula, training.x, training.schema, int(knots), training.volume)
+    return formula_terms(formula, training.x, training.schema, int(knots), training.volume)
 
 
 def check_formulas(glms: Sequence[Mapping[str, Any]], rows: Callable[[], Training]) -> None:
@@ -232,10 +234,22 @@ def _prior_precision(training: Training, terms: list[Term], penalty: float) -> F
     diagonal = [0.0]
     for term in terms:
         # Numbers are penalised per standard deviation, whatever their unit.
-        numbers = [basis for basis in term if basis.kind == "linear" and penalty]
-        variances = [basis.values(training.x, training.schema).var() for basis in numbers]
-        diagonal += [penalty * float(np.prod(variances))] * design.width(term)
+        variances = (_variances(basis, training) for basis in term)
+        diagonal += (
+            list(penalty * reduce(_products, variances)) if penalty else [0.0] * design.width(term)
+        )
     return np.diag(diagonal)
+
+
+def _products(first: Floats, second: Floats) -> Floats:
+    return np.outer(first, second).ravel()
+
+
+def _variances(basis: Basis, training: Training) -> Floats:
+    """The variance of each column that holds numbers, and 1 for a level or a linear spline."""
+    if basis.kind in ("levels", "spline"):
+        return np.ones(len(basis.names))
+    return basis.entries(training.x, training.schema)[1].var(axis=0)
 
 
 def _scaled_penalty(matrix: Design, training: Training, precision: Floats) -> tuple[Floats, Floats]:

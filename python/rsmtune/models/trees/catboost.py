@@ -1,8 +1,10 @@
 """CatBoost."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -32,6 +34,47 @@ _LOSSES: dict[type[Family], str] = {
     Poisson: "Poisson",
     Tweedie: "Tweedie:variance_power={power}",
 }
+# The losses that may be named, by the family whose link and deviance go with them.
+_FAMILY_OF_LOSS: dict[str, type[Family]] = {
+    **dict.fromkeys(
+        ("RMSE", "MAE", "MAPE", "Quantile", "Expectile", "Huber", "LogCosh", "Lq"), Gaussian
+    ),
+    "Logloss": Binomial,
+    "CrossEntropy": Binomial,
+    "Poisson": Poisson,
+    "Tweedie": Tweedie,
+}
+# CatBoost's own learning rate wherever it does not derive one from the rows and the trees.
+_PLAIN_RATE = 0.03
+
+
+def _family_of(loss: Any) -> tuple[type[Family], float | None]:
+    """The family of a named loss, and a Tweedie loss's variance power."""
+    name, _, options = str(loss).partition(":")
+    if name not in _FAMILY_OF_LOSS:
+        raise InputError(
+            f"`loss_function` must be one of {', '.join(_FAMILY_OF_LOSS)}, with any options after "
+            f"a colon, not {loss!r}."
+        )
+    power = re.fullmatch(r"variance_power=(\d\.\d+)", options)
+    if name == "Tweedie" and not power:
+        raise InputError("A Tweedie `loss_function` reads like 'Tweedie:variance_power=1.5'.")
+    return _FAMILY_OF_LOSS[name], float(power[1]) if power else None
+
+
+def _loss(training: Training, settings: Settings) -> str:
+    family = training.family
+    if "loss_function" in settings:
+        return str(settings["loss_function"])
+    if type(family) is Binomial and np.isin(training.response.y, (0, 1)).all():
+        return "Logloss"
+    return _LOSSES[type(family)].format(power=family.power)
+
+
+def _derives_rate(training: Training, settings: Settings) -> bool:
+    """Whether CatBoost would derive the learning rate, which then depends on the tree count."""
+    decisive = {"learning_rate", "l2_leaf_reg", "leaf_estimation_iterations"}
+    return _loss(training, settings) in ("RMSE", "Logloss") and not decisive & settings.keys()
 
 
 def _pool(x: Floats, categorical: Sequence[int], **fields: Any) -> Any:
@@ -93,21 +136,18 @@ class CatBoostTrees(BoostedTrees):
 
 
 class CatBoostLearner(Boosting):
-    """CatBoost, with every default that would depend on the tree count pinned."""
+    """CatBoost, at its own learning rate unless one is given."""
 
     name = "catboost"
     length_setting = "iterations"
     seed_setting = "random_seed"
-    library = "catboost"
+    library = package = "catboost"
     study_wide = ("task_type",)
     # On a GPU it has other defaults and is not deterministic, so it goes there only if asked.
     count_gpus = "from catboost.utils import get_gpu_device_count as n; print(n())"
     defaults: ClassVar[Mapping[str, Any]] = {
         "iterations": 2000,
-        "learning_rate": 0.03,
         "depth": 6,
-        "l2_leaf_reg": 3.0,
-        "leaf_estimation_iterations": 1,
         "max_ctr_complexity": 1,
         "one_hot_max_size": 32,
         "task_type": "CPU",
@@ -158,7 +198,18 @@ class CatBoostLearner(Boosting):
         return factors if self.asks_for_gpu(params) else factors | {"rsm": Real(0.4, 1, default=1)}
 
     def revision(self, family: Family) -> int:
-        return GLM_REVISION if isinstance(family, BinomialOverExposure) else 1
+        if isinstance(family, BinomialOverExposure):
+            return GLM_REVISION
+        return 2 if isinstance(family, Gaussian | Binomial) else 1
+
+    def known(self) -> list[str]:
+        return sorted([*super().known(), "loss_function"])
+
+    def implied_family(self, settings: Mapping[str, Any]) -> tuple[str, float | None] | None:
+        if "loss_function" not in settings:
+            return None
+        family, power = _family_of(settings["loss_function"])
+        return family.name, power
 
     def auto_entries(self) -> list[AutoEntry]:
         return [AutoEntry(self.name, seeds=2, slowness=3.0)]
@@ -177,6 +228,13 @@ class CatBoostLearner(Boosting):
                 f"cannot fit the {task.family.name} family. Use lightgbm, cann or glm."
             )
         completed = self.complete(settings)
+        if loss := completed.get("loss_function"):
+            family, power = _family_of(loss)
+            if type(task.family) is not family or power not in (None, task.family.power):
+                raise InputError(
+                    f"The `loss_function` {loss} does not fit the {task.family} family of this "
+                    "study. Leave it out: the family then chooses the loss, and handles exposure."
+                )
         growth = completed.get("grow_policy", "SymmetricTree")
         if growth != "SymmetricTree" and task.monotone:
             raise InputError(f"CatBoost cannot honour `monotone` with the grow_policy {growth}.")
@@ -201,6 +259,34 @@ class CatBoostLearner(Boosting):
 
     def cost(self, settings: Settings, length: float | None) -> float:
         return float((length or settings["iterations"]) * settings["depth"])
+
+    def fit(
+        self,
+        training: Training,
+        settings: Settings,
+        lengths: Sequence[int],
+        seed: int,
+        *,
+        final: bool,
+    ) -> list[Component]:
+        fit = partial(super().fit, training, seed=seed, final=final)
+        if _derives_rate(training, settings) and not settings["early_stopping"]:
+            # A shorter fit has a higher rate, and so is no part of a longer one.
+            trees = [fit(settings, [length])[0] for length in lengths]
+        else:
+            pinned: Settings = {"learning_rate": _PLAIN_RATE}
+            if not training.family.link.is_additive:
+                pinned["leaf_estimation_iterations"] = 1
+            trees = fit(pinned | settings, lengths)
+        if "learning_rate" not in settings:
+            for each in trees:
+                assert isinstance(each, CatBoostTrees)
+                rate = round(each.model.get_all_params()["learning_rate"], 6)
+                each.chosen = {"learning_rate": rate}
+                each.notes = [
+                    f"No `learning_rate` was given. CatBoost's final fit used {rate:.3g}."
+                ]
+        return trees
 
     def problem(self, training: Training) -> Problem:
         """As for any booster, but with occurrences over an exposure made a Poisson problem.
@@ -232,7 +318,7 @@ class CatBoostLearner(Boosting):
                 fields["weight"] = rows.weight
             return _pool(rows.x, training.schema.categorical, **fields)
 
-        loss = _LOSSES[type(training.family)].format(power=training.family.power)
+        loss = _loss(training, params)
         # Where a factor switches a setting off, CatBoost would refuse the setting.
         params = {name: value for name, value in params.items() if not _why_unusable(name, params)}
         params = {**params, "loss_function": loss, "thread_count": 1, "allow_writing_files": False}
@@ -240,14 +326,18 @@ class CatBoostLearner(Boosting):
             # By default constraints turn on a shrinkage that rescales the earlier trees.
             params.update(monotone_constraints=training.signs, model_shrink_rate=0)
         model = catboost.CatBoost({**params, "logging_level": "Silent"})
-        if stopping is None:
-            return model.fit(pool(fitting), metric_period=params["iterations"]), []
-        model.fit(
-            pool(fitting),
-            eval_set=pool(stopping),
-            early_stopping_rounds=patience,
-            use_best_model=False,
-        )
+        try:
+            if stopping is None:
+                return model.fit(pool(fitting), metric_period=params["iterations"]), []
+            model.fit(
+                pool(fitting),
+                eval_set=pool(stopping),
+                early_stopping_rounds=patience,
+                use_best_model=False,
+            )
+        except catboost.CatBoostError as error:
+            reason = re.sub(r"^\S+:\d+: ", "", str(error))
+            raise InputError(f"CatBoost cannot make this fit: {reason}") from error
         return model, next(iter(model.get_evals_result()["validation"].values()))
 
     def first_trees(self, training: Training, model: Any, count: int) -> Component:

@@ -57,6 +57,7 @@ class Chart:
     caption: str = ""
     kind: str = "plain"
     reference: float | None = None  # a level of y to rule a line at
+    z_label: str = "Loss"
 
     @classmethod
     def of(
@@ -70,18 +71,22 @@ class Chart:
 
     def figure(self) -> Any:
         """The chart as a Matplotlib figure."""
-        from matplotlib.figure import Figure
+        return figure_of([self])
 
-        with _style():
-            tall = self.kind == "sideways"
-            height = max(2.0, 0.8 + 0.17 * self.data["x"].nunique()) if tall else 3.1
-            figure = Figure((4.6, height), layout="tight")
-            axes = figure.add_subplot(projection="3d" if self.kind == "surface" else None)
-            (self._surface if self.kind in ("contour", "surface") else self._marks)(axes)
-            across, up = (self.y_label, self.x_label) if tall else (self.x_label, self.y_label)
-            axes.set(xlabel=_short(across, 70), ylabel=_short(up, 50))
-            axes.set_title(_short(self.title, 60), loc="left", fontweight="bold")
-        return figure
+    @property
+    def height(self) -> float:
+        """The inches that the chart needs."""
+        if self.kind == "sideways":
+            return max(2.0, 0.8 + 0.17 * self.data["x"].nunique())
+        return 3.1
+
+    def draw(self, axes: Any) -> None:
+        """Draw the chart on Matplotlib's axes."""
+        (self._surface if self.kind in ("contour", "surface") else self._marks)(axes)
+        tall = self.kind == "sideways"
+        across, up = (self.y_label, self.x_label) if tall else (self.x_label, self.y_label)
+        axes.set(xlabel=_short(across, 70), ylabel=_short(up, 50))
+        axes.set_title(_short(self.title, 60), loc="left", fontweight="bold")
 
     def _repr_svg_(self) -> str:
         buffer, figure = io.StringIO(), self.figure()
@@ -135,7 +140,8 @@ class Chart:
 
     def _surface(self, axes: Any) -> None:
         layer = dict(iter(self.data.groupby("mark")))
-        grid, runs = layer["grid"].pivot(index="y", columns="x", values="z"), layer["point"]
+        grid = layer["grid"].pivot(index="y", columns="x", values="z")
+        runs = layer.get("point", self.data[:0])
         x, y = np.meshgrid(grid.columns, grid.index)
         if self.kind == "surface":
             axes.plot_surface(
@@ -144,10 +150,24 @@ class Chart:
             axes.scatter(runs["x"], runs["y"], runs["z"], color="black", s=5)
             axes.locator_params(nbins=4)
             return
-        axes.figure.colorbar(axes.contourf(x, y, grid, 12, cmap="viridis"), label="Loss")
+        axes.figure.colorbar(axes.contourf(x, y, grid, 12, cmap="viridis"), label=self.z_label)
         axes.plot(runs["x"], runs["y"], "o", color="white", mec="black", ms=4)
         if "line" in layer:
             axes.plot(layer["line"]["x"], layer["line"]["y"], color=_COLOURS[1])
+
+
+def figure_of(charts: Sequence[Chart]) -> Any:
+    """A Matplotlib figure with a panel for each chart, at most three in a row."""
+    from matplotlib.figure import Figure
+
+    columns = min(len(charts), 3)
+    rows = -(-len(charts) // columns)
+    with _style():
+        figure = Figure((4.6 * columns, rows * max(c.height for c in charts)), layout="tight")
+        for place, chart in enumerate(charts, 1):
+            projection = "3d" if chart.kind == "surface" else None
+            chart.draw(figure.add_subplot(rows, columns, place, projection=projection))
+    return figure
 
 
 def _short(text: str, most: int) -> str:
