@@ -19,8 +19,14 @@ cann <- rt_tune(
 print(cann)
 stopifnot(cann$test$model < cann$test$null, abs(cann$actual_over_expected - 1) < 1e-6)
 
-# The manual's example.
-page <- readLines(file.path(Sys.getenv("RSMTUNE_CHECKOUT"), "docs", "r.md"))
-start <- match("```r", page)
-end <- start + match("```", page[-seq_len(start)])
-stopifnot(eval(parse(text = page[(start + 1):(end - 1)]))$verdict == "improved")
+# The manual's examples.
+run_example <- function(name) {
+  page <- readLines(file.path(Sys.getenv("RSMTUNE_CHECKOUT"), "docs", name))
+  start <- match("```r", page)
+  end <- start + match("```", page[-seq_len(start)])
+  eval(parse(text = page[(start + 1):(end - 1)]))
+}
+stopifnot(run_example("r.md")$verdict == "improved")
+stopifnot("rmse" %in% run_example("tidymodels.md")$.metric)
+
+for (name in c("boston", "surfaces")) stopifnot(vignette(name, "rsmtune")$PDF == paste0(name, ".html"))

@@ -12,7 +12,7 @@ grid <- expand.grid(iterations = c(120, 240), depth = c(4, 7), l2_leaf_reg = c(2
 train <- function(x, y, iterations = 100, depth = 6, l2_leaf_reg = 3, test_pool = NULL) {
   params <- list(
     loss_function = "RMSE", iterations = iterations, depth = depth, l2_leaf_reg = l2_leaf_reg,
-    learning_rate = 0.03, logging_level = "Silent", allow_writing_files = FALSE
+    logging_level = "Silent", allow_writing_files = FALSE
   )
   catboost::catboost.train(catboost::catboost.load_pool(x, label = y), test_pool, params)
 }

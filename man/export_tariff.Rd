@@ -30,7 +30,8 @@ save_report(x, path, overwrite = FALSE)
 A result's \code{tariff} is its model as a base rate and tables of relativities, with a row for each
 band or level; its \code{cells} have a row for each relativity. They are the model itself for a tariff
 and the automatic GLM, and are fitted to the scores of a network or of trees. Behind a recipe
-that changes columns, they are fitted to the scores too, in the columns as they were. \code{export_tariff()}
+they are in the table's own columns and units, and are fitted to the scores if the recipe mixes columns.
+\code{export_tariff()}
 writes the tables, and \code{predict_tariff()} prices with them. \code{save_report()} writes the study's
 HTML report.
 }

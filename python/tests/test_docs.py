@@ -27,6 +27,13 @@ def test_the_tariff_page_runs(tmp_path, monkeypatch):
     assert (tmp_path / "tariff.xlsx").exists()
 
 
+def test_the_surfaces_page_finds_its_optimum():
+    (code,), names = blocks("docs/surfaces.md", "python"), {}
+    exec(code, names)
+    best = names["fit"].canonical().stationary_point_natural
+    assert best.tolist() == pytest.approx([0.05, 6])
+
+
 def test_the_study_file_example_is_valid():
     (text,) = blocks("docs/files.md", "toml")
     assert len(Space(StudyFile(**tomllib.loads(text)).space)) == 4
