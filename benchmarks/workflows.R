@@ -16,7 +16,8 @@ problems <- list(
     table = modeldata::concrete, metric = metric_set(rmse),
     workflow = workflow(compressive_strength ~ ., boost_tree(
       "regression",
-      trees = 100, tree_depth = tune(), learn_rate = tune(), min_n = tune(), loss_reduction = tune(), sample_size = tune()
+      trees = 100, tree_depth = tune(), learn_rate = tune(), min_n = tune(),
+      loss_reduction = tune(), sample_size = tune()
     ))
   ),
   "PCA and SVM, cells" = list(
@@ -46,7 +47,10 @@ tuners <- list(
   tune_rsm = function(...) tune_rsm(..., budget = evaluations),
   tune_bayes = function(..., param_info) {
     initial <- max(5, nrow(param_info) + 1)
-    tune_bayes(..., param_info = param_info, initial = initial, iter = evaluations - initial, control = control_bayes(no_improve = Inf))
+    tune_bayes(
+      ..., param_info = param_info, initial = initial, iter = evaluations - initial,
+      control = control_bayes(no_improve = Inf)
+    )
   },
   tune_sim_anneal = function(...) {
     finetune::tune_sim_anneal(..., iter = evaluations - 1, control = finetune::control_sim_anneal(verbose_iter = FALSE))
@@ -99,5 +103,8 @@ for (seed in seeds[[1]]:seeds[[2]]) {
 }
 measures <- c("regret", "test_regret", "own", "total")
 print(as.data.frame(summarise(rows, across(all_of(c("loss", measures)), mean), .by = c(problem, tuner))), digits = 4)
-print(as.data.frame(summarise(rows, error = sd(regret) / sqrt(n()), across(all_of(measures), mean), .by = tuner)), digits = 3)
+print(
+  as.data.frame(summarise(rows, error = sd(regret) / sqrt(n()), across(all_of(measures), mean), .by = tuner)),
+  digits = 3
+)
 # nolint end

@@ -33,13 +33,14 @@ Loading the package adds the engine \code{"rsmtune"} to these models. Each takes
 and needs no dummy variables.
 }
 \details{
-\tabular{llll}{
-   parsnip model \tab fits \tab main arguments \tab engine arguments that have a range \cr
-   \code{poisson_reg()}, \code{linear_reg()}, \code{logistic_reg()} \tab \code{\link[=TariffModel]{TariffModel()}} \tab \code{penalty} is its \code{shrinkage} \tab \code{smoothing}, \code{evidence}, \code{bins}, \code{max_cells} \cr
-   \code{mlp()} \tab \code{\link[=CANN]{CANN()}} \tab \code{hidden_units}, which may be several; \code{epochs}; \code{learn_rate}; \code{activation}; \code{penalty} is its \code{weight_decay} \tab \code{batch_size}, \code{bins}, \code{embedding} \cr
-   \code{boost_tree()} \tab CatBoost, as a \code{\link[=TreeModel]{TreeModel()}} \tab \code{trees}, \code{tree_depth}, \code{learn_rate}, \code{mtry}, \code{sample_size} as a share, \code{stop_iter}, \code{min_n} \tab \code{l2_leaf_reg} \cr
+\itemize{
+\item \code{poisson_reg()}, \code{linear_reg()} and \code{logistic_reg()} fit a \code{\link[=TariffModel]{TariffModel()}}, whose \code{shrinkage} is their
+\code{penalty}. The engine arguments \code{smoothing}, \code{evidence}, \code{bins} and \code{max_cells} have ranges for tuning.
+\item \code{mlp()} fits a \code{\link[=CANN]{CANN()}}, with \code{hidden_units} (which may be several), \code{epochs}, \code{learn_rate} and \code{activation}.
+Its \code{penalty} is the \code{weight_decay}. The engine arguments \code{batch_size}, \code{bins} and \code{embedding} have ranges.
+\item \code{boost_tree()} fits CatBoost as a \code{\link[=TreeModel]{TreeModel()}}, with \code{trees}, \code{tree_depth}, \code{learn_rate}, \code{mtry}, \code{min_n},
+\code{stop_iter}, and \code{sample_size} as a share. The engine argument \code{l2_leaf_reg} has a range.
 }
-
 
 Any other argument of those functions, or \link[=models]{setting} of CatBoost, can be given to \code{set_engine()}.
 

@@ -10,26 +10,32 @@ How \code{\link[=tune_rsm]{tune_rsm()}}, \code{\link[=rt_tune]{rt_tune()}}, \cod
 \section{sequential}{
 
 The default. It runs the default setting and a small screening design, and then batches where a fitted
-surface expects the greatest improvement. Last, it runs its candidate on fresh seeds beside the default.\tabular{lll}{
-   option \tab default \tab meaning \cr
-   \code{batch_size} \tab 2, or 4 on one validation split of a table \tab Runs proposed at a time. Small batches search better, and large ones fill more cores. \cr
-   \code{confirmation} \tab \code{TRUE}, but not for a workflow \tab \code{FALSE} spends the whole budget on the search, and recommends its lowest run. \cr
-   \code{distinct} \tab \code{FALSE}, but \code{TRUE} for a workflow \tab Never run a setting twice, as suits a loss without seed noise. \cr
+surface expects the greatest improvement. Last, it runs its candidate on fresh seeds beside the default.
+\itemize{
+\item \code{batch_size}: the runs proposed at a time; 2, or 4 on one validation split of a table. Small batches search
+better, and large ones fill more cores.
+\item \code{confirmation}: \code{FALSE} spends the whole budget on the search, and recommends its lowest run. That is the
+default only for a workflow.
+\item \code{distinct}: \code{TRUE} never runs a setting twice, as suits a loss without seed noise. That too is the default
+only for a workflow.
 }
 }
 
 \section{classical}{
 
 Box and Wilson's sequence: a two-level factorial, the path of steepest descent, a central composite design,
-and a run at the predicted optimum. It is the easier to audit, and finds worse settings on a small budget.\tabular{lll}{
-   option \tab default \tab meaning \cr
-   \code{drop} \tab none \tab Factors to hold at their centre after the screening; or \code{"insignificant"}, for those with a p-value above 0.05. \cr
-   \code{center} \tab up to 4, or 1 for a workflow \tab Centre points in each design. \cr
-   \code{steps} \tab up to 10 \tab Points on the path of descent. \cr
-   \code{step} \tab so that the path reaches the bounds \tab The coded distance between those points. \cr
-   \code{alpha} \tab \code{"rotatable"} \tab As in \code{\link[=central_composite]{central_composite()}}. \cr
-   \code{half_width} \tab a fifth of each range \tab By factor, half the side of the composite design's cube, in natural units. \cr
-   \code{shared} \tab the factor that counts epochs or trees \tab Runs that differ only in it come from one fit, which the intervals allow for. \cr
+and a run at the predicted optimum. It is the easier to audit, and finds worse settings on a small budget.
+\itemize{
+\item \code{drop}: factors to hold at their centre after the screening; or \code{"insignificant"}, for those with a p-value
+above 0.05. By default none is dropped.
+\item \code{center}: the centre points in each design; up to 4, or 1 for a workflow.
+\item \code{steps} and \code{step}: the points on the path of descent, up to 10, and the coded distance between them. By
+default the path reaches the bounds.
+\item \code{alpha}: as in \code{\link[=central_composite]{central_composite()}}.
+\item \code{half_width}: by factor, half the side of the composite design's cube, in natural units. By default it is a
+fifth of the range.
+\item \code{shared}: the factor that counts epochs or trees, which a study knows itself. Runs that differ only in it
+come from one fit, and the intervals allow for that.
 }
 }
 

@@ -11,7 +11,7 @@ A search's \code{verdict} compares its best setting with the default one, by a 9
    verdict \tab meaning \cr
    \code{"improved"} \tab The interval lies above zero, so the gain is real. \cr
    \code{"no_gain"} \tab The interval rules out a gain as large as the \code{tolerance}. More tuning is not worth its time. \cr
-   \code{"inconclusive"} \tab A gain is neither shown nor ruled out. More rows or resamples would tell, but more runs would not. \cr
+   \code{"inconclusive"} \tab A gain is neither shown nor ruled out. More rows would tell, but hardly more runs. \cr
 }
 
 

@@ -73,7 +73,9 @@ tuned_parameters <- function(workflow, resamples, param_info, gridded, call) {
   parameters <- tune::extract_parameter_set_dials(workflow)
   if (!nrow(parameters)) refuse("No argument of the model or the recipe is marked with `tune()`.", call = call)
   if (length(unknown <- setdiff(c(param_info$id, gridded), parameters$id))) {
-    refuse(sprintf("'%s' is not marked with `tune()`; these are: %s.", unknown[[1]], toString(parameters$id)), call = call)
+    refuse(
+      sprintf("'%s' is not marked with `tune()`; these are: %s.", unknown[[1]], toString(parameters$id)), call = call
+    )
   }
   if (!is.null(param_info)) parameters$object[match(param_info$id, parameters$id)] <- param_info$object
   tune::check_parameters(workflow, parameters, resamples$splits[[1]]$data, as.character(gridded))
@@ -97,7 +99,9 @@ score_grid <- function(scoring, grid) {
       control = scoring$control
     ),
     # Other batches may succeed, and the core says so if none does.
-    warning = function(warning) if (startsWith(conditionMessage(warning), "All models failed")) rlang::cnd_muffle(warning)
+    warning = function(warning) {
+      if (startsWith(conditionMessage(warning), "All models failed")) rlang::cnd_muffle(warning)
+    }
   ))
 }
 
@@ -184,7 +188,9 @@ run_batch <- function(experiment, scoring, grid, state, call) {
   if (scoring$control$verbose_iter) {
     means <- state$means
     best <- means[order(switch(scoring$target$direction, minimize = means, maximize = -means, abs(means)))[[1]]]
-    rlang::inform(sprintf("Batch %d: %d settings so far; the best %s is %.6g.", iteration, state$count, scoring$target$metric, best))
+    rlang::inform(
+      sprintf("Batch %d: %d settings so far; the best %s is %.6g.", iteration, state$count, scoring$target$metric, best)
+    )
   }
 }
 

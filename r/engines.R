@@ -3,11 +3,12 @@
 #' Loading the package adds the engine `"rsmtune"` to these models. Each takes an exposure and case weights,
 #' and needs no dummy variables.
 #'
-#' | parsnip model | fits | main arguments | engine arguments that have a range |
-#' | --- | --- | --- | --- |
-#' | `poisson_reg()`, `linear_reg()`, `logistic_reg()` | [TariffModel()] | `penalty` is its `shrinkage` | `smoothing`, `evidence`, `bins`, `max_cells` |
-#' | `mlp()` | [CANN()] | `hidden_units`, which may be several; `epochs`; `learn_rate`; `activation`; `penalty` is its `weight_decay` | `batch_size`, `bins`, `embedding` |
-#' | `boost_tree()` | CatBoost, as a [TreeModel()] | `trees`, `tree_depth`, `learn_rate`, `mtry`, `sample_size` as a share, `stop_iter`, `min_n` | `l2_leaf_reg` |
+#' * `poisson_reg()`, `linear_reg()` and `logistic_reg()` fit a [TariffModel()], whose `shrinkage` is their
+#'   `penalty`. The engine arguments `smoothing`, `evidence`, `bins` and `max_cells` have ranges for tuning.
+#' * `mlp()` fits a [CANN()], with `hidden_units` (which may be several), `epochs`, `learn_rate` and `activation`.
+#'   Its `penalty` is the `weight_decay`. The engine arguments `batch_size`, `bins` and `embedding` have ranges.
+#' * `boost_tree()` fits CatBoost as a [TreeModel()], with `trees`, `tree_depth`, `learn_rate`, `mtry`, `min_n`,
+#'   `stop_iter`, and `sample_size` as a share. The engine argument `l2_leaf_reg` has a range.
 #'
 #' Any other argument of those functions, or [setting][models] of CatBoost, can be given to `set_engine()`.
 #'
@@ -81,7 +82,9 @@ rt_predict_engine <- function(object, new_data, type) {
 }
 
 # An argument: the name that the engine has for it, and the dials parameter that tunes it.
-engine_argument <- function(original, parameter, ...) list(original = original, func = list(pkg = "dials", fun = parameter, ...))
+engine_argument <- function(original, parameter, ...) {
+  list(original = original, func = list(pkg = "dials", fun = parameter, ...))
+}
 
 # parsnip refuses an engine argument that it knows by its original name, so one that only gets a range has none.
 ranged <- function(parameter, ...) engine_argument(NULL, parameter, ...)

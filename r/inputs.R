@@ -21,7 +21,9 @@ table_arguments <- function(arguments, call = rlang::caller_env()) {
   }
   arguments <- use_metrics(use_outcome(arguments, replay, call), replay$outcome, call)
   if (!is.null(arguments$space)) arguments$space <- as_space(arguments$space, call)
-  if (is.data.frame(arguments$params)) arguments$params <- as.list(arguments$params[names(arguments$params) != ".config"])
+  if (is.data.frame(arguments$params)) {
+    arguments$params <- as.list(arguments$params[names(arguments$params) != ".config"])
+  }
   if (rlang::is_formula(arguments$glm)) arguments$glm <- deparse1(arguments$glm)
   if (!is.null(arguments$out)) arguments$out <- full_path(arguments$out, "out", call)
   list(arguments = arguments, replay = replay)

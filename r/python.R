@@ -138,8 +138,8 @@ given_arguments <- function(frame = parent.frame(), caller = sys.function(sys.pa
 #'
 #' Shows which Python is in use and which of the core's packages it has. By default reticulate
 #' installs each when a call first needs it: about 0.5 GB for designs and surfaces, a little more for
-#' studies, and CatBoost and TensorFlow only for their own models. To use an environment of your own, name it in the environment
-#' variable `RETICULATE_PYTHON` before the first call.
+#' studies, and CatBoost and TensorFlow only for their own models. To use an environment of your own,
+#' name it in the environment variable `RETICULATE_PYTHON` before the first call.
 #'
 #' @return Invisibly, a tibble with each `requirement`, what it is `needed_for`, the version
 #'   `installed`, and whether it is `ok`.

@@ -72,7 +72,9 @@ predict.rsmtune_surface <- function(object, new_data = newdata, interval = "none
     return(tibble::tibble(.pred = analyse(object, "predict", list(runs = new_data))))
   }
   rows <- analyse(object, "predict", list(runs = new_data, interval = interval, level = level))
-  tibble::tibble(.pred = rows$predicted, .pred_lower = rows$conf_low, .pred_upper = rows$conf_high, .std_error = rows$std_error)
+  tibble::tibble(
+    .pred = rows$predicted, .pred_lower = rows$conf_low, .pred_upper = rows$conf_high, .std_error = rows$std_error
+  )
 }
 
 #' @rdname surface_methods

@@ -40,7 +40,9 @@ draw_panels <- function(charts, draw) {
   }))
 }
 
-draw_runs <- function(chart) graphics::points(chart$data[chart$data$mark == "point", c("x", "y")], pch = 21, bg = "white")
+draw_runs <- function(chart) {
+  graphics::points(chart$data[chart$data$mark == "point", c("x", "y")], pch = 21, bg = "white")
+}
 
 #' @rdname surface_plots
 #' @export
@@ -67,7 +69,9 @@ persp.rsmtune_surface <- function(x, factors = NULL, at = NULL, ...) {
   draw_panels(surface_charts(x, "surface", factors, at), function(grid, labels, chart) {
     # Each facet takes the colour of its first corner.
     heights <- cut(grid$z[-1, -1], 40, labels = FALSE)
-    view <- list(zlab = chart$z_label, theta = -30, phi = 25, ticktype = "detailed", col = grDevices::hcl.colors(40)[heights])
+    view <- list(
+      zlab = chart$z_label, theta = -30, phi = 25, ticktype = "detailed", col = grDevices::hcl.colors(40)[heights]
+    )
     do.call(graphics::persp, utils::modifyList(c(grid, labels, view), list(...)))
   })
 }
@@ -81,7 +85,9 @@ autoplot.rsmtune_surface <- function(object, type = "contour", factors = NULL, a
     return(draw_chart(charts[[1]]))
   }
   if (type == "surface") refuse("`autoplot()` draws one surface. Name two `factors` and one slice, or use `persp()`.")
-  panels <- vapply(charts, function(chart) sprintf("%s\n%s across, %s up", chart$title, chart$x_label, chart$y_label), "")
+  panels <- vapply(
+    charts, function(chart) sprintf("%s\n%s across, %s up", chart$title, chart$x_label, chart$y_label), ""
+  )
   rows <- Map(function(chart, panel) tibble::add_column(chart$data, panel = factor(panel, panels)), charts, panels)
   joined <- utils::modifyList(charts[[1]], list(title = NULL, x_label = NULL, y_label = NULL))
   joined$data <- do.call(rbind, rows)

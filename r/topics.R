@@ -79,25 +79,27 @@ NULL
 #' The default. It runs the default setting and a small screening design, and then batches where a fitted
 #' surface expects the greatest improvement. Last, it runs its candidate on fresh seeds beside the default.
 #'
-#' | option | default | meaning |
-#' | --- | --- | --- |
-#' | `batch_size` | 2, or 4 on one validation split of a table | Runs proposed at a time. Small batches search better, and large ones fill more cores. |
-#' | `confirmation` | `TRUE`, but not for a workflow | `FALSE` spends the whole budget on the search, and recommends its lowest run. |
-#' | `distinct` | `FALSE`, but `TRUE` for a workflow | Never run a setting twice, as suits a loss without seed noise. |
+#' * `batch_size`: the runs proposed at a time; 2, or 4 on one validation split of a table. Small batches search
+#'   better, and large ones fill more cores.
+#' * `confirmation`: `FALSE` spends the whole budget on the search, and recommends its lowest run. That is the
+#'   default only for a workflow.
+#' * `distinct`: `TRUE` never runs a setting twice, as suits a loss without seed noise. That too is the default
+#'   only for a workflow.
 #'
 #' @section classical:
 #' Box and Wilson's sequence: a two-level factorial, the path of steepest descent, a central composite design,
 #' and a run at the predicted optimum. It is the easier to audit, and finds worse settings on a small budget.
 #'
-#' | option | default | meaning |
-#' | --- | --- | --- |
-#' | `drop` | none | Factors to hold at their centre after the screening; or `"insignificant"`, for those with a p-value above 0.05. |
-#' | `center` | up to 4, or 1 for a workflow | Centre points in each design. |
-#' | `steps` | up to 10 | Points on the path of descent. |
-#' | `step` | so that the path reaches the bounds | The coded distance between those points. |
-#' | `alpha` | `"rotatable"` | As in [central_composite()]. |
-#' | `half_width` | a fifth of each range | By factor, half the side of the composite design's cube, in natural units. |
-#' | `shared` | the factor that counts epochs or trees | Runs that differ only in it come from one fit, which the intervals allow for. |
+#' * `drop`: factors to hold at their centre after the screening; or `"insignificant"`, for those with a p-value
+#'   above 0.05. By default none is dropped.
+#' * `center`: the centre points in each design; up to 4, or 1 for a workflow.
+#' * `steps` and `step`: the points on the path of descent, up to 10, and the coded distance between them. By
+#'   default the path reaches the bounds.
+#' * `alpha`: as in [central_composite()].
+#' * `half_width`: by factor, half the side of the composite design's cube, in natural units. By default it is a
+#'   fifth of the range.
+#' * `shared`: the factor that counts epochs or trees, which a study knows itself. Runs that differ only in it
+#'   come from one fit, and the intervals allow for that.
 #' @name strategies
 NULL
 
@@ -141,7 +143,7 @@ NULL
 #' | --- | --- |
 #' | `"improved"` | The interval lies above zero, so the gain is real. |
 #' | `"no_gain"` | The interval rules out a gain as large as the `tolerance`. More tuning is not worth its time. |
-#' | `"inconclusive"` | A gain is neither shown nor ruled out. More rows or resamples would tell, but more runs would not. |
+#' | `"inconclusive"` | A gain is neither shown nor ruled out. More rows would tell, but hardly more runs. |
 #'
 #' The gain is measured where choosing the best setting cannot flatter it:
 #'

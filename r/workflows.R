@@ -136,7 +136,9 @@ tune_factorial.workflow <- function(object, resamples, grid = NULL, ..., param_i
     grid <- lapply(c(grid, Map(param_levels, params[lacking], lacking, list(call))), listed)
   }
   has_range <- vapply(params, function(param) inherits(param, "quant_param") && !dials::has_unknowns(param), NA)
-  ranges <- Map(function(param, name) as.list(param_limits(param, name, call)), params[has_range], names(which(has_range)))
+  ranges <- Map(
+    function(param, name) as.list(param_limits(param, name, call)), params[has_range], names(which(has_range))
+  )
   design <- list(grid = grid, ranges = named(ranges), rounds = rounds, resolution = resolution, tolerance = tolerance)
   factorial <- core("workflow_factorial", c(design, scoring_arguments(scoring)))
   earlier <- checked_initial(initial, scoring, call)

@@ -12,7 +12,8 @@ design <- djoin(corners, star(n0 = 2, randomize = FALSE), dupe(corners, randomiz
 set.seed(2)
 design$age <- round(runif(nrow(design), 1, 9), 1)
 design$y <- round(with(design, {
-  50 + as.integer(Block) + age / 3 + x1 - 2 * x2 - x1^2 - 0.05 * x2^2 - 2 * x3^2 + x1 * x3 + rnorm(nrow(design), sd = 0.2)
+  50 + as.integer(Block) + age / 3 + x1 - 2 * x2 - x1^2 - 0.05 * x2^2 - 2 * x3^2 + x1 * x3 +
+    rnorm(nrow(design), sd = 0.2)
 }), 4)
 runs <- cbind(natural(design), day = as.integer(design$Block), age = design$age, y = design$y)
 new <- data.frame(time = c(25, 47), heat = c(151, 160), feed = c(2, 0.9), day = c(2, 3), age = c(2, 5))
@@ -29,7 +30,10 @@ table_of <- function(fit) unname(as.matrix(as.data.frame(summary(fit)$lof)))
 path_of <- function(path) unname(as.matrix(path[c("x1", "x2", "x3")]))
 # rsm rounds a path to three decimals.
 analysis <- function(method, expected, arguments = NULL, part = NULL, model = NULL, tolerance = NULL) {
-  Filter(length, list(method = method, arguments = arguments, part = part, model = model, expected = expected, tolerance = tolerance))
+  Filter(
+    length,
+    list(method = method, arguments = arguments, part = part, model = model, expected = expected, tolerance = tolerance)
+  )
 }
 variance_columns <- c("df", "sum_squares", "mean_square", "f_value", "p_value")
 interval <- function(kind) unname(predict(full, coded_new, interval = kind, level = 0.9))
@@ -37,13 +41,21 @@ along <- path_of(quietly(canonical.path(full, which = 3, dist = c(-1, 1), thresh
 
 write_cases("analyses", runs = runs, space = space, new = new, tolerance = 1e-7, packages = "rsm", list(
   summary = analysis("anova", table_of(full), part = variance_columns),
-  partial_model = analysis("anova", table_of(partial), part = variance_columns, model = list(terms = c("time:feed", "time^2", "feed^2"))),
+  partial_model = analysis(
+    "anova", table_of(partial), part = variance_columns, model = list(terms = c("time:feed", "time^2", "feed^2"))
+  ),
   confint = analysis("confint", unname(confint(full, level = 0.9)), list(level = 0.9), c("conf_low", "conf_high")),
   residuals = analysis("residuals", unname(residuals(full))),
   standardised = analysis("residuals", unname(rstandard(full)), list(standardised = TRUE)),
   covariance = analysis("covariance", unname(vcov(full))),
-  confidence = analysis("predict", interval("confidence"), list(interval = "confidence", level = 0.9), c("predicted", "conf_low", "conf_high")),
-  prediction = analysis("predict", interval("prediction"), list(interval = "prediction", level = 0.9), c("predicted", "conf_low", "conf_high")),
+  confidence = analysis(
+    "predict", interval("confidence"), list(interval = "confidence", level = 0.9),
+    c("predicted", "conf_low", "conf_high")
+  ),
+  prediction = analysis(
+    "predict", interval("prediction"), list(interval = "prediction", level = 0.9),
+    c("predicted", "conf_low", "conf_high")
+  ),
   xs = analysis("canonical", unname(code2val(xs(full, threshold = 0), coding)), part = "stationary_point_natural"),
   ridge = analysis("canonical", unname(quietly(xs(full, threshold = 0.3))), list(threshold = 0.3), "stationary_point"),
   ascent = analysis(
@@ -55,7 +67,9 @@ write_cases("analyses", runs = runs, space = space, new = new, tolerance = 1e-7,
     tolerance = 5e-3
   ),
   # The sign of an axis is arbitrary, and ours has its largest entry positive.
-  canonical_path = analysis("canonical_path", along[order(along[, 3]), ], list(distances = c(-1, 1)), names(space), tolerance = 1e-3)
+  canonical_path = analysis(
+    "canonical_path", along[order(along[, 3]), ], list(distances = c(-1, 1)), names(space), tolerance = 1e-3
+  )
 ))
 
 step <- function(call, ...) list(call = call, arguments = if (...length()) list(...))
@@ -80,7 +94,9 @@ write_cases("growing", tolerance = 1e-8, packages = "rsm", list(
   ),
   dupe = grown(blocked(djoin(corners, dupe(corners, randomize = FALSE))), start, step("add_replicate")),
   foldover = grown(blocked(djoin(half, foldover(half, randomize = FALSE))), fraction, step("add_foldover")),
-  one_folded = grown(blocked(djoin(half, foldover(half, "x2", randomize = FALSE))), fraction, step("add_foldover", factors = "heat")),
+  one_folded = grown(
+    blocked(djoin(half, foldover(half, "x2", randomize = FALSE))), fraction, step("add_foldover", factors = "heat")
+  ),
   val2code = grown(val2code(natural(corners), coding), start, step("to_coded")),
   recode = grown(
     as.data.frame(recode.data(corners, formulas = c(x1 ~ (time - 10) / 5, coding[-1])))[c("x1", "x2", "x3")],
@@ -107,8 +123,15 @@ write_cases("growing", tolerance = 1e-8, packages = "rsm", list(
     step("box_behnken", factors = 5, center = 2, blocks = 2), step("prediction_variance", distances = c(0, 0.7, 1.5))
   ),
   ccd_pick = grown(
-    sizes(ccd.pick(5, n.c = c(8, 16), n0.c = 1:3, blks.c = c(1, 2), n0.s = 1:3, wbr.s = 1:2, best = NULL, restrict = "N <= 50")),
-    step("composite_choices", factors = 5, corners = c(8, 16), blocks = 1:2, star_replicates = 1:2, most_center = 3, most_runs = 50)
+    sizes(
+      ccd.pick(
+        5, n.c = c(8, 16), n0.c = 1:3, blks.c = c(1, 2), n0.s = 1:3, wbr.s = 1:2, best = NULL, restrict = "N <= 50"
+      )
+    ),
+    step(
+      "composite_choices", factors = 5, corners = c(8, 16), blocks = 1:2, star_replicates = 1:2, most_center = 3,
+      most_runs = 50
+    )
   )
 ))
 # nolint end

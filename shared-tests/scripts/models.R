@@ -75,10 +75,16 @@ formula_case <- function(terms) {
   fit <- glm(as.formula(paste("size ~", terms)), gaussian, rows[1:80, ])
   # New rows test that knots and polynomials are replayed, and not learned again.
   new <- data.frame(driver.age = c(21, 25, 30, 49, 77), area = c("A", "B", "C", "B", "A"), years = c(3:7) / 10)
-  list(rows = rows[1:80, ], formula = terms, coefficients = unname(coef(fit)), new = new, predicted = unname(predict(fit, new)))
+  list(
+    rows = rows[1:80, ], formula = terms, coefficients = unname(coef(fit)), new = new,
+    predicted = unname(predict(fit, new))
+  )
 }
 cases <- lapply(formulas, formula_case)
-write_cases("formulas", lapply(cases, function(case) case[names(case) != "rows"]), 1e-7, c("stats", "splines"), rows = cases[[1]]$rows)
+write_cases(
+  "formulas", lapply(cases, function(case) case[names(case) != "rows"]), 1e-7, c("stats", "splines"),
+  rows = cases[[1]]$rows
+)
 
 set.seed(1)
 split <- rsample::initial_split(MASS::Boston, strata = medv, prop = 0.6)
@@ -99,7 +105,8 @@ boston_case <- function(grid, params) {
   list(grid = grid, params = params, rmse = rmse)
 }
 short <- expand.grid(iterations = c(30, 60), depth = c(2, 4))
-write_cases("boston", tolerance = 1e-6, packages = c("rsample", "catboost"), folds = lapply(folds$splits, in_boston), list(
+rows <- lapply(folds$splits, in_boston)
+write_cases("boston", tolerance = 1e-6, packages = c("rsample", "catboost"), folds = rows, list(
   notebook = boston_case(grid, list(loss_function = "RMSE", random_seed = 1)),
   own_rate = boston_case(short, list(random_seed = 1)),
   absolute = boston_case(short, list(loss_function = "MAE", random_seed = 1)),

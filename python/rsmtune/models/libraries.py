@@ -8,7 +8,7 @@ from typing import Any
 from rsmtune.errors import MissingPackageError, SetupError
 
 _HINTS = {
-    "lightgbm": " It needs OpenMP: `brew install libomp` on macOS, or the package libgomp on Linux.",
+    "lightgbm": " It needs OpenMP: `brew install libomp` on macOS, or libgomp on Linux.",
     "tensorflow": " It needs a NumPy below 2.6. In R, load rsmtune before using reticulate.",
 }
 

@@ -55,7 +55,8 @@ test_that("the declared Python packages are pyproject.toml's", {
 test_that("nothing in base R, tidymodels or rsm is masked", {
   packages <- c(
     "base", "stats", "utils", "graphics", "methods", "broom", "dials", "dplyr", "ggplot2", "infer",
-    "parsnip", "purrr", "stacks", "workflowsets", "recipes", "rsample", "tibble", "tidyr", "tune", "workflows", "yardstick"
+    "parsnip", "purrr", "stacks", "workflowsets", "recipes", "rsample", "tibble", "tidyr", "tune",
+    "workflows", "yardstick"
   )
   ours <- getNamespaceExports("rsmtune")
   for (package in Filter(function(name) nzchar(system.file(package = name)), packages)) {

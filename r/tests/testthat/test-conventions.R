@@ -1,7 +1,9 @@
 boston <- MASS::Boston[c("medv", "rm", "lstat", "dis")]
 classes <- transform(boston, medv = factor(medv > 22, labels = c("cheap", "dear")))
 as_glm <- function(table, ...) {
-  rt_tune(table, medv ~ rm + lstat, model = "glm", glm = ~ rm + lstat, space = list(), workers = 1, progress = FALSE, ...)
+  rsmtune::rt_tune(
+    table, medv ~ rm + lstat, model = "glm", glm = ~ rm + lstat, space = list(), workers = 1, progress = FALSE, ...
+  )
 }
 quietly <- function(value) suppressWarnings(value, classes = "rsmtune_warning")
 
@@ -12,12 +14,17 @@ test_that("a factor, a three-way split, a family object and a yardstick metric g
   validation$cheap <- 1 - predict(glm(medv ~ rm + lstat, binomial, rsample::training(split)), validation, "response")
   expect_equal(result$runs$loss, -yardstick::roc_auc(validation, medv, cheap)$.estimate)
   test <- rsample::testing(split)
-  dear <- unname(predict(glm(medv ~ rm + lstat, binomial, split$data[c(split$train_id, split$val_id), ]), test, "response"))
+  dear <- unname(
+    predict(glm(medv ~ rm + lstat, binomial, split$data[c(split$train_id, split$val_id), ]), test, "response")
+  )
   expect_equal(quietly(predict(result, test, type = "prob")), tibble::tibble(.pred_cheap = 1 - dear, .pred_dear = dear))
   expect_equal(quietly(predict(result, test, type = "class"))$.pred_class == "dear", dear > 0.5)
   expect_match(result$notes, "medv is 'dear'", all = FALSE)
   expect_s3_class(quietly(evaluate(result, test)), "rsmtune_summary")
-  chosen <- auto(split, medv ~ ., family = binomial, objective = "accuracy", models = "glm", budget = 1, workers = 1, progress = FALSE)
+  chosen <- auto(
+    split, medv ~ ., family = binomial, objective = "accuracy", models = "glm", budget = 1, workers = 1,
+    progress = FALSE
+  )
   expect_gt(chosen$leaderboard$score, 0.7)
 })
 
@@ -31,7 +38,11 @@ test_that("a family object is taken with its link, or refused", {
 })
 
 test_that("a metric is taken in its own direction, and no argument is ignored", {
-  run <- function(...) factorial_cv(boston, "medv", list(iterations = c(1, 40)), params = list(depth = 1), folds = 4, progress = FALSE, ...)
+  run <- function(...) {
+    factorial_cv(
+      boston, "medv", list(iterations = c(1, 40)), params = list(depth = 1), folds = 4, progress = FALSE, ...
+    )
+  }
   squared <- function(actual, predicted) cor(actual, predicted)^2
   by_name <- run(metric = "rsq", metrics = list(own = squared, far = function(a, p) -mean(abs(p - mean(p)))))
   expect_equal(by_name$scores$rsq, by_name$scores$own)
@@ -92,9 +103,13 @@ test_that("what tidymodels users would try ends in a message that helps", {
 test_that("the help lists every setting and option", {
   core("echo", list(value = 1))
   page <- function(name) paste(readLines(in_checkout("man", paste0(name, ".Rd"))), collapse = " ")
-  expect_listed <- function(names, text) expect_equal(Filter(function(name) !grepl(paste0("\\\\code[{]", name, "\\b"), text), names), character())
+  expect_listed <- function(names, text) {
+    expect_equal(Filter(function(name) !grepl(paste0("\\\\code[{]", name, "\\b"), text), names), character())
+  }
   for (learner in reticulate::import("rsmtune.models.registry")$MODELS) expect_listed(learner()$known(), page("models"))
   for (strategy in reticulate::import("rsmtune.search.loop")$STRATEGIES) {
-    expect_listed(names(reticulate::py_get_attr(strategy, "__init__")$`__kwdefaults__` |> reticulate::py_to_r()), page("strategies"))
+    expect_listed(
+      names(reticulate::py_get_attr(strategy, "__init__")$`__kwdefaults__` |> reticulate::py_to_r()), page("strategies")
+    )
   }
 })

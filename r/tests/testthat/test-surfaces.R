@@ -22,7 +22,9 @@ test_that("designs grow as rsm's do", {
   stored <- jsonlite::read_json(in_checkout("shared-tests", "cases", "growing.json"), TRUE, simplifyDataFrame = FALSE)
   for (case in stored$cases) {
     made <- list()
-    for (step in case$steps) made <- list(do.call(sub("^factorial", "rt_factorial", step$call), c(made, step$arguments)))
+    for (step in case$steps) {
+      made <- list(do.call(sub("^factorial", "rt_factorial", step$call), c(made, step$arguments)))
+    }
     expect_close(sorted(as.matrix(made[[1]])), sorted(case$expected), stored$tolerance)
   }
 })
@@ -75,13 +77,18 @@ test_that("designs and surfaces import only the packages that are declared for t
     "cat(rsmtune:::the$declared, reticulate::py_eval('list(__import__(\"sys\").modules)'))",
     sep = "; "
   )
-  loaded <- scan(text = system2(file.path(R.home("bin"), "Rscript"), c("-e", shQuote(code)), TRUE, env = "R_TESTS="), what = "", quiet = TRUE)
+  loaded <- scan(
+    text = system2(file.path(R.home("bin"), "Rscript"), c("-e", shQuote(code)), TRUE, env = "R_TESTS="), what = "",
+    quiet = TRUE
+  )
   expect_equal(loaded[[1]], "designs")
   expect_length(intersect(loaded, c("studies", "sklearn", "matplotlib", "loky", "rich", "catboost", "tensorflow")), 0)
 })
 
 test_that("the installed vignettes are those of the sources", {
   for (source in list.files(in_checkout("vignettes"), "Rmd$", full.names = TRUE)) {
-    expect_equal(readLines(in_checkout("inst", "doc", basename(source))), readLines(source), info = "Run `make vignettes`.")
+    expect_equal(
+      readLines(in_checkout("inst", "doc", basename(source))), readLines(source), info = "Run `make vignettes`."
+    )
   }
 })

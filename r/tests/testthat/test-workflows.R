@@ -6,6 +6,7 @@ keeping <- control_rsm(save_pred = TRUE, save_workflow = TRUE)
 folds_of <- function(table) withr::with_seed(1, rsample::vfold_cv(table, v = 3))
 tree <- function(mode = "regression") parsnip::decision_tree(mode, cost_complexity = 1e-4, min_n = tune())
 
+# nolint start: object_usage_linter. It cannot see the package under test.
 expect_every_verb <- function(result, workflow, table, metric) {
   means <- collect_metrics(result)
   means <- means[means$.metric == metric, ]
@@ -29,6 +30,7 @@ expect_every_verb <- function(result, workflow, table, metric) {
   testthat::expect_setequal(decision(result)$factor, c("min_n", "num_comp"))
   for (type in c("marginals", "performance", "effects")) ggplot2::ggplot_build(autoplot(result, type = type))
 }
+# nolint end
 
 for (mode in c("regression", "classification")) {
   test_that(paste("tidymodels' verbs work on a", mode, "workflow with a tuned recipe step"), {
@@ -43,7 +45,9 @@ for (mode in c("regression", "classification")) {
     searched <- tune_rsm(workflow, folds_of(table), budget = 7, control = keeping)
     expect_equal(sum(collect_metrics(searched)$.metric == metric), 7)
     expect_every_verb(searched, workflow, table, metric)
-    expect_every_verb(tune_factorial(workflow, folds_of(table), control = stacks::control_stack_grid()), workflow, table, metric)
+    expect_every_verb(
+      tune_factorial(workflow, folds_of(table), control = stacks::control_stack_grid()), workflow, table, metric
+    )
   })
 }
 
@@ -98,7 +102,9 @@ test_that("parameters keep their transformations, open ends and values", {
 })
 
 test_that("failed settings are recorded, and a small space ends early", {
-  recipe <- recipes::step_poly(recipes::recipe(medv ~ ., transform(boston, rm = pmin(round(rm), 7))), rm, degree = tune())
+  recipe <- recipes::step_poly(
+    recipes::recipe(medv ~ ., transform(boston, rm = pmin(round(rm), 7))), rm, degree = tune()
+  )
   folds <- folds_of(transform(boston, rm = pmax(pmin(round(rm), 7), 5)))
   ranges <- dials::parameters(list(degree = dials::degree_int(c(1, 3))))
   result <- suppressMessages(tune_rsm(parsnip::linear_reg(), recipe, folds, ranges, budget = 10))
@@ -111,7 +117,9 @@ test_that("failed settings are recorded, and a small space ends early", {
 policies <- simulate_portfolio(6000)[c("ClaimNb", "Exposure", "DrivAge", "BonusMalus", "Region")]
 
 test_that("each engine takes an exposure, and prices in proportion to it", {
-  models <- list(parsnip::poisson_reg(), parsnip::mlp("regression", epochs = 2), parsnip::boost_tree("regression", trees = 20))
+  models <- list(
+    parsnip::poisson_reg(), parsnip::mlp("regression", epochs = 2), parsnip::boost_tree("regression", trees = 20)
+  )
   for (model in models) {
     spec <- parsnip::set_engine(model, "rsmtune", exposure = "Exposure")
     fitted <- fit(workflows::workflow(ClaimNb ~ ., spec), policies)
