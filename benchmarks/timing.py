@@ -46,7 +46,7 @@ def keras_fit(trainer, *, jit_compile=False):
     import keras
 
     rows, settings = trainer.plan.fitting, trainer.settings
-    numbers, codes, y, _, offset = (array.numpy().T[:rows].copy() for array in trainer.rows[:5])
+    numbers, codes, y, _, offset = (array.T[:rows].copy() for array in trainer.rows[:5])
     inputs = [
         keras.Input(numbers.shape[1:]),
         keras.Input(codes.shape[1:], dtype="int32"),
@@ -69,14 +69,14 @@ def seconds(function, *arguments):
 def watched(*arguments):
     """Run an rsmtune command. Returns its seconds, and its process tree's GiB every second.
 
-    Memory is the sum of resident sizes, which counts shared pages once for each process.
+    Memory is the sum of proportional sizes, which counts shared pages once. It needs Linux.
     """
     began, sizes = time.perf_counter(), []
     with psutil.Popen([sys.executable, "-m", "rsmtune", *map(str, arguments)]) as process:
         while process.poll() is None:
             try:
                 tree = [process, *process.children(recursive=True)]
-                sizes.append(sum(each.memory_info().rss for each in tree) / 2**30)
+                sizes.append(sum(each.memory_full_info().pss for each in tree) / 2**30)
                 process.wait(1)
             except (psutil.NoSuchProcess, psutil.TimeoutExpired):
                 continue

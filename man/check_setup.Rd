@@ -13,7 +13,8 @@ Invisibly, a tibble with each \code{requirement}, what it is \code{needed_for}, 
 \description{
 Shows which Python is in use and which of the core's packages it has. By default reticulate
 installs each when a call first needs it: about 0.5 GB for designs and surfaces, a little more for
-studies, and CatBoost and TensorFlow only for their own models. To use an environment of your own,
+studies, and CatBoost, numba and TensorFlow only where they are used.
+To use an environment of your own,
 name it in the environment variable \code{RETICULATE_PYTHON} before the first call.
 }
 \examples{

@@ -20,7 +20,8 @@ importance(x, new_data, claims = NULL)
 
 \item{new_data}{A data frame; for \code{importance()} and \code{evaluate()}, with the target.}
 
-\item{draws}{The number of orders of the columns that are sampled.}
+\item{draws}{The number of orders of the columns that are sampled. Tariffs, GLMs and boosted trees have
+exact values, and need none.}
 
 \item{claims}{The rows' single claims, if the study was given such a table.}
 

@@ -139,7 +139,8 @@ back.}
 
 \item{refit}{After the test, fit the chosen setting to all rows.}
 
-\item{device, ray}{\code{"auto"}, \code{"cpu"} or \code{"gpu"}; and the \code{"HOST:PORT"} of a running Ray cluster.}
+\item{device, ray}{\code{"auto"}, \code{"cpu"}, \code{"gpu"}, or \code{"tensorflow"} for the CANN's GPU trainer on the CPU; and the
+address of a running Ray cluster, such as \code{"ray://HOST:10001"}.}
 
 \item{coordinates}{The two columns that place a policy on a map, from which a tariff makes zones.}
 

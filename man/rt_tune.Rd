@@ -125,7 +125,8 @@ plausible.}
 \item{workers, run_timeout}{Processes, by default one a core; and the seconds after which a fit
 is ended.}
 
-\item{device, ray}{\code{"auto"}, \code{"cpu"} or \code{"gpu"}; and the \code{"HOST:PORT"} of a running Ray cluster.}
+\item{device, ray}{\code{"auto"}, \code{"cpu"}, \code{"gpu"}, or \code{"tensorflow"} for the CANN's GPU trainer on the CPU; and the
+address of a running Ray cluster, such as \code{"ray://HOST:10001"}.}
 
 \item{out}{A folder for the journal and the result. The same call resumes there.}
 

@@ -7,7 +7,8 @@
 #'
 #' @param x A result that holds a model.
 #' @param new_data A data frame; for `importance()` and `evaluate()`, with the target.
-#' @param draws The number of orders of the columns that are sampled.
+#' @param draws The number of orders of the columns that are sampled. Tariffs, GLMs and boosted trees have
+#'   exact values, and need none.
 #' @param claims The rows' single claims, if the study was given such a table.
 #' @param ... Not used.
 #' @return A tibble. `evaluate()` returns a list of the tibbles `overall`, `segments` and `drift`.

@@ -15,6 +15,7 @@ python_requirements <- list(
     "threadpoolctl>=3.5", "tomli-w>=1.0,<2", "typer>=0.16,<1", "xlsxwriter>=3.2,<4"
   ),
   catboost = "catboost>=1.2.10,<2",
+  numba = "numba>=0.62,<1",
   tensorflow = "tensorflow>=2.22,<2.23"
 )
 optional_requirements <- list(optuna = "optuna>=4,<6")
@@ -138,7 +139,8 @@ given_arguments <- function(frame = parent.frame(), caller = sys.function(sys.pa
 #'
 #' Shows which Python is in use and which of the core's packages it has. By default reticulate
 #' installs each when a call first needs it: about 0.5 GB for designs and surfaces, a little more for
-#' studies, and CatBoost and TensorFlow only for their own models. To use an environment of your own,
+#' studies, and CatBoost, numba and TensorFlow only where they are used.
+#' To use an environment of your own,
 #' name it in the environment variable `RETICULATE_PYTHON` before the first call.
 #'
 #' @return Invisibly, a tibble with each `requirement`, what it is `needed_for`, the version

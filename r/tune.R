@@ -38,7 +38,8 @@
 #' @param time_limit The most seconds, final fits included. If it cuts a study short, the same call
 #'   with a longer limit goes on in the same `out`.
 #' @param refit After the test, fit the chosen setting to all rows.
-#' @param device,ray `"auto"`, `"cpu"` or `"gpu"`; and the `"HOST:PORT"` of a running Ray cluster.
+#' @param device,ray `"auto"`, `"cpu"`, `"gpu"`, or `"tensorflow"` for the CANN's GPU trainer on the CPU; and the
+#'   address of a running Ray cluster, such as `"ray://HOST:10001"`.
 #' @param test_column,test_share A logical column that marks the test rows; else the share to draw.
 #' @param folds How many; rsample folds of the learning rows; or a list of pairs of training and
 #'   scoring row numbers.

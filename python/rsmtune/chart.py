@@ -22,6 +22,7 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     "axes.formatter.use_mathtext": False,
     "legend.frameon": False,
+    "axes.titley": 1.0,  # Otherwise every label is measured again to place the title.
 }
 
 
@@ -163,10 +164,13 @@ def figure_of(charts: Sequence[Chart]) -> Any:
     columns = min(len(charts), 3)
     rows = -(-len(charts) // columns)
     with _style():
-        figure = Figure((4.6 * columns, rows * max(c.height for c in charts)), layout="tight")
+        figure = Figure((4.6 * columns, rows * max(c.height for c in charts)))
         for place, chart in enumerate(charts, 1):
             projection = "3d" if chart.kind == "surface" else None
             chart.draw(figure.add_subplot(rows, columns, place, projection=projection))
+        # A figure that keeps a layout engine is drawn twice when it is saved.
+        figure.tight_layout()
+        figure.set_layout_engine(None)
     return figure
 
 

@@ -22,7 +22,16 @@ from rsmtune.search.verdict import Verdict
 Fallback = Literal["default", "glm"]
 #: Which way a metric is better: lower, higher, or nearer to zero.
 Direction = Literal["minimize", "maximize", "zero"]
-_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "tensorflow", "catboost", "lightgbm")
+_LIBRARIES = (
+    "numpy",
+    "pandas",
+    "scipy",
+    "scikit-learn",
+    "numba",
+    "tensorflow",
+    "catboost",
+    "lightgbm",
+)
 
 
 def badness(value: Any, direction: Direction) -> Any:

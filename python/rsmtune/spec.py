@@ -244,9 +244,11 @@ class Execution:
     refit: bool = declare(
         False, "After the test, fit the chosen setting to all rows. The test figures stay.", bool
     )
-    workers: int | None = declare(None, "How many processes. By default there is one a core.", int)
-    device: str = declare("auto", "auto, cpu or gpu.", str)
-    ray: str | None = declare(None, "The HOST:PORT of a running Ray cluster to use.", str)
+    workers: int | None = declare(None, "How many fits at once. By default, one a core.", int)
+    device: str = declare(
+        "auto", "auto, cpu, gpu, or tensorflow for the GPU's trainer on the CPU.", str
+    )
+    ray: str | None = declare(None, "A running Ray cluster, as ray://HOST:10001.", str)
     run_timeout: float = declare(3600, "The seconds after which a fit is ended.", float)
     out: str | Path | None = declare(None, "A folder for the study. The same call resumes there.")
     progress: bool = declare(True, "Show the plan and the progress on standard error.")

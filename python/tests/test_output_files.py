@@ -88,13 +88,13 @@ def test_a_report_and_an_evaluation_replace_nothing_else(study, new):
 
 
 def test_a_failed_write_leaves_the_earlier_file_whole(study, new, monkeypatch):
-    def fill_the_disk(_table, path, **_options):
-        path.write_text("half")
+    def fill_the_disk(_table, file, _options):
+        file.write(b"half")
         raise OSError("No space left on device")
 
     invoke("predict", study, new, "--out", "out.csv")
     before = {path: path.read_bytes() for path in new.parent.iterdir()}
-    monkeypatch.setattr(pd.DataFrame, "to_csv", fill_the_disk)
+    monkeypatch.setattr("pyarrow.csv.write_csv", fill_the_disk)
     assert "No space left" in invoke("predict", study, new, "--out", "out.csv").output
     assert {path: path.read_bytes() for path in new.parent.iterdir()} == before
 

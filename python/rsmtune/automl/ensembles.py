@@ -5,7 +5,7 @@ from contextlib import suppress
 from math import ceil
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from rsmtune.automl.searching import Scope, Searcher, pipeline_of
 from rsmtune.data.columns import Floats
@@ -48,9 +48,9 @@ def stacking_weights(fold_actuals: Sequence[Actuals], link_values: Sequence[Floa
             slope += 2 * link_value @ rows / response.weight.sum()
         return loss / (unit or 1.0), slope / (unit or 1.0)
 
-    constraint = optimize.LinearConstraint(np.ones(size), 1, 1)
-    start, bounds = np.full(size, 1 / size), optimize.Bounds(0, 1)
-    found = optimize.minimize(
+    constraint = scipy.optimize.LinearConstraint(np.ones(size), 1, 1)
+    start, bounds = np.full(size, 1 / size), scipy.optimize.Bounds(0, 1)
+    found = scipy.optimize.minimize(
         objective, start, jac=True, method="SLSQP", bounds=bounds, constraints=constraint
     ).x
     # A member of little weight is not worth its final fit.

@@ -86,9 +86,6 @@ class PipelineLearner(Learner):
         self.models = models
         learners = [candidate.learner for candidate in models.values()]
         self.library = learners[0].library
-        # Only some of the fits are of the model whose memory grows.
-        lifetimes = [4 * each.fits_a_worker for each in learners if each.fits_a_worker]
-        self.fits_a_worker = min(lifetimes, default=None)
 
     def complete(self, settings: Mapping[str, Any]) -> Settings:
         return dict(settings)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from rsmtune.data.bands import band_of
 from rsmtune.data.columns import Floats
@@ -65,7 +65,7 @@ def select(training: Training, method: str, seed: int) -> tuple[Step, Training]:
         bands = values.astype(int) if column.levels else band_of(values, column.starts)
         sums, mass = np.bincount(bands, weight * residual), np.bincount(bands, weight)
         statistic = np.sum(sums[mass > 0] ** 2 / mass[mass > 0]) / dispersion
-        p_values.append(stats.chi2.sf(statistic, max(np.count_nonzero(mass) - 1, 1)))
+        p_values.append(special.chdtrc(max(np.count_nonzero(mass) - 1, 1), statistic))
     return subset(training, [j for j, p in enumerate(p_values) if p <= max(0.2, min(p_values))])
 
 

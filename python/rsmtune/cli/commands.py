@@ -1,5 +1,7 @@
 """The commands."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -36,6 +38,13 @@ app = typer.Typer(
 )
 
 TableOut = Annotated[Path, Option(help="The .csv, .tsv, .xlsx or .parquet file to write.")]
+
+
+@app.callback()
+def _collect_garbage_rarely() -> None:
+    # Python would search the libraries' many objects for cycles as they load, and again on exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

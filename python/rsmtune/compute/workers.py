@@ -10,8 +10,8 @@ import signal
 import tempfile
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
 from rsmtune.doe.frames import require_count
 from rsmtune.errors import DivergedError, InputError, SetupError
-from rsmtune.models.libraries import import_library
+from rsmtune.models.libraries import WORKER_THREAD, import_library
 from rsmtune.search.trials import Status
 
 #: A job is called with the shared context, in a worker.
@@ -106,8 +106,8 @@ def _in_worker(job: Job, path: str) -> Any:
 class Workers:
     """Runs jobs on a context whose arrays all workers map from one temporary file.
 
-    A job is ended after `timeout` seconds, and all are at `deadline`, a monotonic time. A worker
-    is replaced after `lifetime` jobs. Given `gpus`, there is one worker on each.
+    A job is ended after `timeout` seconds, and all are at `deadline`, a monotonic time.
+    Given `gpus`, there is one worker on each.
     """
 
     def __init__(
@@ -116,7 +116,6 @@ class Workers:
         library: str | None,
         timeout: float,
         *,
-        lifetime: int | None = None,
         gpus: Sequence[str] = (),
     ) -> None:
         if not timeout > 0:
@@ -124,10 +123,9 @@ class Workers:
         if count is not None:
             require_count("workers", count, 1)
         self.count: int = min(count or len(gpus), len(gpus)) or count or cpu_count()
-        self.library, self.timeout, self.lifetime, self.gpus = library, timeout, lifetime, gpus
+        self.library, self.timeout, self.gpus = library, timeout, gpus
         self.deadline = inf
         self._pools: dict[int, Any] = {}
-        self._served: Counter[int] = Counter()
         self._shared: list[tuple[Any, Any]] = []
         self._folder: str | None = None
 
@@ -152,6 +150,10 @@ class Workers:
     def _capacity(self) -> int:
         return self.count
 
+    def _queued(self) -> Collection[int]:
+        """The slots whose jobs still wait for a core, which is no part of their running time."""
+        return ()
+
     def _share(self, context: Any) -> Any:
         """Put a context where workers find it, and return its address."""
         return joblib.dump(context, f"{self._scratch()}/{len(self._shared)}")[0]
@@ -161,9 +163,6 @@ class Workers:
         self._shared = [(None, None) if pair[0] is context else pair for pair in self._shared]
 
     def _submit(self, slot: int, job: Job, address: Any) -> Future[Any]:
-        if self._served[slot] == self.lifetime:
-            self._end(slot)
-        self._served[slot] += 1
         try:
             future: Future[Any] = self._pool(slot).submit(_in_worker, job, address)
         except BrokenProcessPool as error:
@@ -172,7 +171,6 @@ class Workers:
         return future
 
     def _end(self, slot: int) -> None:
-        del self._served[slot]
         self._pools.pop(slot).shutdown(kill_workers=True)
 
     def close(self) -> None:
@@ -204,6 +202,8 @@ class Workers:
                         time.monotonic(),
                     )
             wait([future for _, future, _ in running.values()], 0.1, FIRST_COMPLETED)
+            for slot in running.keys() & self._queued():
+                running[slot] = (*running[slot][:2], time.monotonic())
             for slot, (place, future, began) in list(running.items()):
                 overdue = time.monotonic() - began >= self.timeout
                 if not (future.done() or overdue or late):
@@ -233,19 +233,20 @@ class Workers:
 
 
 class Threads(Workers):
-    """For fits so short that starting a process would take longer. They must release the GIL.
+    """For fits so short that starting a process would take longer.
 
     A thread cannot be ended. One that is overdue is left to finish, and its result is dropped.
     """
 
     def warm_up(self) -> None:
-        import_library(str(self.library))
+        if self.library:
+            import_library(self.library)
 
     def _share(self, context: Any) -> Any:
         return context
 
     def _submit(self, slot: int, job: Job, address: Any) -> Future[Any]:
-        pool = self._pools.setdefault(slot, ThreadPoolExecutor(1))
+        pool = self._pools.setdefault(slot, ThreadPoolExecutor(1, WORKER_THREAD))
         future: Future[Any] = pool.submit(attempt, job, address)
         return future
 

@@ -15,6 +15,11 @@ def knots(values: Floats, pieces: int) -> Floats:
     heap (most drivers have the best bonus-malus) does not use up the knots.
     """
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    return knots_among(distinct, counts, pieces)
+
+
+def knots_among(distinct: Floats, counts: Ints, pieces: int) -> Floats:
+    """`knots`, from a column's distinct values and their counts."""
     if len(distinct) <= pieces + 1:
         return distinct if len(distinct) else np.zeros(1)
     mass = np.cumsum(np.sqrt(counts))

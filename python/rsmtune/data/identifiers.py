@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from rsmtune.data.columns import MISSING_LEVEL, RARE_LEVEL, Flags, Floats, Ints, with_levels_renamed
 
@@ -148,7 +147,7 @@ def _distances(values: pd.Series) -> Floats:
     if values.dtype == "category":
         first, second = values.cat.codes.to_numpy().reshape(2, -1)
         return (first != second).astype(float)
-    first, second = stats.rankdata(values.fillna(np.inf)).reshape(2, -1)
+    first, second = values.fillna(np.inf).rank().to_numpy().reshape(2, -1)
     return np.abs(first - second)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from rsmtune.data.columns import Flags, Floats, Ints
 
@@ -41,7 +41,7 @@ def _bins(column: pd.Series, most: int) -> Ints:
         bins = column.cat.codes.to_numpy(np.int64)
     else:
         count = min(most, len(column) // (2 * _FEWEST_ROWS) + 1)
-        ranks = stats.rankdata(column.fillna(np.inf), method="min") - 1
+        ranks = column.fillna(np.inf).rank(method="min").to_numpy(np.int64) - 1
         bins = np.where(column.isna(), count, ranks * count // len(column)).astype(np.int64)
     return np.where(np.bincount(bins)[bins] < _FEWEST_ROWS, 0, bins + 1)
 

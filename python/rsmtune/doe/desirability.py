@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
+import scipy
 
 from rsmtune.doe.factors import Floats
 from rsmtune.doe.surface import Surface
@@ -102,9 +102,9 @@ def best_compromise(
         return mean + each.clip(max=0).sum(axis=0)
 
     low, high = first.region(reach)
-    found = optimize.differential_evolution(
+    found = scipy.optimize.differential_evolution(
         lambda columns: -overall(columns.T),
-        optimize.Bounds(low, high),
+        scipy.optimize.Bounds(low, high),
         strategy="rand1bin",
         tol=1e-12,
         seed=0,

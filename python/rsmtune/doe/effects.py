@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from rsmtune.doe.factors import Choice, Factor, Floats, Space
 from rsmtune.doe.optimal import main_effects_matrix
@@ -25,7 +25,7 @@ def effect_table(
     terms: Sequence[str], estimate: Floats, error: Floats, df: Floats | int, level: float = 0.95
 ) -> pd.DataFrame:
     """Effects with t intervals that hold for all of them at once, by Bonferroni's bound."""
-    margin = error * stats.t.ppf(1 - (1 - level) / (2 * max(len(terms), 1)), df)
+    margin = error * special.stdtrit(df, 1 - (1 - level) / (2 * max(len(terms), 1)))
     values = (list(terms), estimate, error, estimate - margin, estimate + margin)
     return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
 
@@ -58,7 +58,7 @@ def effect_intervals(
     error = per_fold.std().to_numpy() * np.sqrt(
         1 / k + (1 / (k - 1) if overlap is None else overlap)
     )
-    margin = error * stats.t.ppf((1 + level) / 2, k - 1)
+    margin = error * special.stdtrit(k - 1, (1 + level) / 2)
     table = effect_table(list(per_fold.columns), estimate, error, k - 1, level)
     return table.assign(unadjusted_low=estimate - margin, unadjusted_high=estimate + margin)
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
+import scipy
 
 from rsmtune.doe.factors import Floats
 
@@ -112,7 +112,7 @@ class Quadratic:
             # The gradient has no part along the lowest axis, which takes up the distance.
             rotated[0] = np.sqrt(radius**2 - rotated[1:] @ rotated[1:])
         else:
-            shift = optimize.brentq(
+            shift = scipy.optimize.brentq(
                 lambda s: np.linalg.norm(point(s)) - radius, least, most, xtol=1e-14
             )
             rotated = point(shift)
@@ -126,11 +126,11 @@ class Quadratic:
         corners = np.where((unit.gradient != 0) | unit.curvature.any(axis=0), corners, middle)
         corners = np.unique(corners, axis=0)
         found = [
-            optimize.minimize(
+            scipy.optimize.minimize(
                 unit,
                 start,
                 jac=lambda x: unit.gradient + 2 * unit.curvature @ x,
-                bounds=optimize.Bounds(low, high),
+                bounds=scipy.optimize.Bounds(low, high),
                 method="L-BFGS-B",
                 options={"ftol": 1e-15, "gtol": 1e-11},
             )

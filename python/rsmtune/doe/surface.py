@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from rsmtune.chart import Chart, figure_of
 from rsmtune.doe import variance
@@ -136,7 +136,7 @@ class Surface:
 
     def _bounds(self, estimate: Floats, error: Floats, level: float) -> dict[str, Floats]:
         require_level(level)
-        margin = error * stats.t.ppf((1 + level) / 2, self.ols.df_resid)
+        margin = error * special.stdtrit(self.ols.df_resid, (1 + level) / 2)
         return {"conf_low": estimate - margin, "conf_high": estimate + margin}
 
     def confint(self, level: float = 0.95) -> pd.DataFrame:
@@ -400,7 +400,7 @@ def _coefficients(ols: Any, matrix: pd.DataFrame) -> pd.DataFrame:
         error = ols.bse if ols.df_resid else estimate * np.nan
         statistic = (estimate / error).where((estimate != 0) | error.isna(), 0.0)
     table = pd.DataFrame({"estimate": estimate, "std_error": error, "statistic": statistic})
-    table["p_value"] = 2 * stats.t.sf(statistic.abs(), ols.df_resid)
+    table["p_value"] = 2 * special.stdtr(ols.df_resid, -statistic.abs())
     return table.rename_axis("term").reset_index()
 
 

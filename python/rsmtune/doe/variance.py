@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from rsmtune.doe.factors import Floats
 
@@ -31,7 +31,7 @@ class FTest:
     @property
     def p_value(self) -> float:
         """The chance of so large a ratio if the tested sum of squares is only error."""
-        return float(stats.f.sf(self.f_value, self.df, self.pure_error_df))
+        return float(special.fdtrc(self.df, self.pure_error_df, self.f_value))
 
 
 def resolution(y: Floats) -> float:

@@ -60,7 +60,7 @@ def typed_table(
     rows = np.flatnonzero(is_filled.any(axis=1) & ~_repeats_header(list(columns.values())))
     rows = _without_footnotes(rows, list(columns.values()), is_filled)
     names = _column_names(list(columns.values()), name)
-    body = [_at_rows(texts, n, rows) for texts, n in zip(columns.values(), names, strict=True)]
+    body = [_at_rows(texts, n, rows)[0] for texts, n in zip(columns.values(), names, strict=True)]
     declared = {each.casefold() for each in typing.categorical}
     numbers = _read_all_numbers(
         [t for t in body if t.name.casefold() not in declared], name, typing
@@ -68,10 +68,9 @@ def typed_table(
     is_policy = ~_totals(body, numbers, name)
     table = {}
     for texts in body:
-        used, places = np.unique(texts.places[is_policy], return_inverse=True)
-        kept = Texts(texts.name, texts.distinct.take(used).reset_index(drop=True), places)
+        kept, used = _at_rows(texts, texts.name, is_policy)
         values = _typed(kept, numbers[texts.name][used]) if texts.name in numbers else _text(kept)
-        table[texts.name] = values.take(places).reset_index(drop=True)
+        table[texts.name] = values.take(kept.places).reset_index(drop=True)
     cells = (grid if originals is None else originals)[list(columns)].iloc[rows[is_policy]]
     cells = cells.set_axis(names, axis=1).reset_index(drop=True)
     return Contents(with_dates_settled(pd.DataFrame(table)), cells)
@@ -101,9 +100,12 @@ def _column_names(columns: list[Texts], file_name: str) -> list[str]:
     return names
 
 
-def _at_rows(texts: Texts, name: str, rows: np.ndarray) -> Texts:
-    places, used = pd.factorize(texts.places[rows])
-    return Texts(name, texts.distinct.take(used).reset_index(drop=True), places)
+def _at_rows(texts: Texts, name: str, rows: np.ndarray) -> tuple[Texts, np.ndarray]:
+    """The texts of some rows, and the positions of their distinct ones among those of all rows."""
+    places = texts.places[rows]
+    is_used = np.bincount(places, minlength=len(texts.distinct)) > 0
+    distinct = texts.distinct[is_used].reset_index(drop=True)
+    return Texts(name, distinct, (np.cumsum(is_used) - 1)[places]), np.flatnonzero(is_used)
 
 
 def _read_all_numbers(columns: list[Texts], file_name: str, typing: Typing) -> dict[str, Floats]:

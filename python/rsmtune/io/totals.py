@@ -17,16 +17,20 @@ def total_rows(numbers: Floats, is_unusual: Flags, name: str) -> Flags:
     if it lacks a value that nearly all other rows have.
     """
     is_total = np.zeros(len(numbers), dtype=bool)
-    terms = np.nan_to_num(numbers, posinf=0, neginf=0)
+    terms = np.where(np.isfinite(numbers), numbers, 0.0)
     if len(numbers) < 3 or not numbers.size:
         return is_total
-    if is_unusual.sum() <= _MOST_SUBTOTALS:
+    if 0 < is_unusual.sum() <= _MOST_SUBTOTALS:
         running, start = np.vstack([np.zeros(terms.shape[1]), terms.cumsum(axis=0)]), 0
         for row in np.flatnonzero(is_unusual).tolist():
             if row - start >= 2 and _all_are_sums(numbers[row], running[row] - running[start]):
                 is_total[row], start = True, row + 1
     ends = [row for row in (len(numbers) - 1, len(numbers) - 2, 0) if not is_total[row]]
+    sizes = np.abs(terms).sum(axis=0) - np.abs(terms[is_total]).sum(axis=0)
     for row in ends:
+        # A quick test first: a row that is complete is a total only if one of its cells is huge.
+        if not is_unusual[row] and not (np.abs(terms[row]) > 0.1 * sizes).any():
+            continue
         is_other = ~is_total
         is_other[row] = False
         others = terms[is_other]

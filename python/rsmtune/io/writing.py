@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.csv
 
 from rsmtune.errors import InputError
 from rsmtune.termination import unwinding_on_termination
@@ -66,9 +67,9 @@ def headings(path: Path) -> list[list[str]]:
     """The column names of a table that `write_table` wrote: a list for each of its sheets."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
-        import pyarrow.parquet
+        from pyarrow import parquet
 
-        return [pyarrow.parquet.read_schema(path).names]
+        return [parquet.read_schema(path).names]
     if suffix == ".xlsx":
         return [list(s) for s in pd.read_excel(path, None, nrows=0, engine="calamine").values()]
     return [list(pd.read_csv(path, sep=_SEPARATORS[suffix], nrows=0))]
@@ -85,10 +86,26 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
             mixed = [n for n, c in table.items() if "mixed" in pd.api.types.infer_dtype(c)]
             table.astype(dict.fromkeys(mixed, "string")).to_parquet(draft, index=False)
         else:
-            safe = table.set_axis(_without_formulas(pd.Series(table.columns)), axis=1)
-            for name in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
-                safe[name] = _without_formulas(safe[name])
-            safe.to_csv(draft, sep=_SEPARATORS.get(draft.suffix, ","), index=False)
+            _write_delimited(table, draft, _SEPARATORS.get(draft.suffix, ","))
+
+
+def _write_delimited(table: pd.DataFrame, path: Path, separator: str) -> None:
+    safe = table.set_axis(_without_formulas(pd.Series(table.columns)), axis=1)
+    needs_quotes = False
+    for name in safe.select_dtypes(exclude="number"):
+        places, distinct = pd.factorize(safe[name].astype("string"))
+        texts = _without_formulas(pd.Series(distinct))
+        needs_quotes |= texts.str.contains(f'["\r\n{separator}]').any()
+        safe[name] = texts.array.take(places, allow_fill=True)
+    # Arrow writes many times faster than pandas, but quotes either all texts or none.
+    options = pyarrow.csv.WriteOptions(
+        include_header=False,
+        delimiter=separator,
+        quoting_style="needed" if needs_quotes else "none",
+    )
+    with path.open("wb") as file:
+        safe[:0].to_csv(file, sep=separator, index=False, lineterminator="\n")
+        pyarrow.csv.write_csv(pyarrow.Table.from_pandas(safe, preserve_index=False), file, options)
 
 
 def _without_formulas(column: pd.Series) -> pd.Series:

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from rsmtune.data.columns import Flags, Floats, Ints, refuse_rows
 from rsmtune.data.portfolio import Portfolio
@@ -50,6 +51,16 @@ class Family(ABC):
     def from_stored(cls, stored: Mapping[str, Any]) -> "Family":
         """The inverse of `to_stored`."""
         return cls()
+
+    @classmethod
+    def with_parameter(cls, parameter: Any) -> "Family":
+        """The family that has this `parameter`, which may be a value that is being compiled."""
+        return cls(*[parameter][: len(fields(cls))])
+
+    @property
+    def parameter(self) -> float:
+        """Its own parameter, or 0 if it has none."""
+        return float((*astuple(self), 0.0)[0])
 
     def __str__(self) -> str:
         return self.name
@@ -95,7 +106,7 @@ class Family(ABC):
 
     @abstractmethod
     def slope(self, y: Any, eta: Any, xp: Any = np) -> Any:
-        """The derivative of `loss` in `eta`."""
+        """The derivative of `loss` in `eta`. The CANN's kernel gives an `xp` of its own."""
 
     @abstractmethod
     def information(self, eta: Floats) -> Floats:
@@ -263,7 +274,7 @@ class NegativeBinomial(Family):
         lowest, highest = np.log(1e-6), np.log(1e4)
         if likelihood_slope(highest) >= 0:
             return NegativeBinomial()
-        theta = np.exp(optimize.brentq(likelihood_slope, lowest, highest, xtol=1e-9))
+        theta = np.exp(scipy.optimize.brentq(likelihood_slope, lowest, highest, xtol=1e-9))
         # It is part of a study's identity, which must not depend on a machine's last digits.
         return NegativeBinomial(float(f"{theta:.6g}"))
 
@@ -413,6 +424,8 @@ FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (Poisson, NegativeBinomial, Gamma, Tweedie, Gaussian, Binomial)
 }
+#: Every class that a family can have.
+KINDS: tuple[type[Family], ...] = (*FAMILIES.values(), BinomialOverExposure)
 
 
 def find_family(name: str, *, has_exposure: bool, tweedie_power: float = 1.5) -> Family:

@@ -1,9 +1,10 @@
 """A fitted model: components, with all that is needed to price a table and to store them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -80,33 +81,45 @@ class Model:
 
     def predict_link(self, x: Floats, baseline: Floats | None = None) -> Floats:
         """Link values of encoded rows. An unseen level gets the levels' mean effect."""
-        link_value = self._with_new_levels(self.members, x) + self.shift
+        link_value = self.with_new_levels(self.members, x) + self.shift
         if self.base is not None:
-            link_value += self._with_new_levels([self.base], x)
+            link_value += self.with_new_levels([self.base], x)
         return link_value if baseline is None else link_value + self.family.to_link(baseline)
 
-    def _with_new_levels(self, parts: Sequence[Component], x: Floats) -> Floats:
-        """The parts' mean link value. Unless they price new levels, typical ones stand in."""
+    def with_new_levels(
+        self,
+        parts: Sequence[Component],
+        x: Floats,
+        measure: Callable[[Floats], Floats] | None = None,
+    ) -> Floats:
+        """A measure of each row, by default the parts' mean link value.
+
+        Unless the parts price new levels, it is averaged over typical levels in their place.
+        """
+        measure = measure or partial(_mean_link_value, parts)
         if all(part.prices_new_levels() for part in parts):
-            return _mean_link_value(parts, x)
+            return measure(x)
         unseen = {
             j: self.schema.columns[j].is_unmet(x[:, j])
             for j in self.schema.categorical
             if _is_used(j, parts)
         }
         new = np.any([np.zeros(len(x), dtype=bool), *unseen.values()], axis=0)
-        link_value = np.zeros(len(x))
+        if not new.any():
+            return measure(x) if len(x) else np.zeros(0)
+        columns = [j for j, rows in unseen.items() if rows.any()]
+        draws = np.column_stack([self.schema.columns[j].typical_codes(j) for j in columns])
+        averaged: Any = 0.0
+        for codes, count in zip(*np.unique(draws, axis=0, return_counts=True), strict=True):
+            filled = x[new]
+            for j, code in zip(columns, codes, strict=True):
+                filled[unseen[j][new], j] = code
+            averaged += measure(filled) * count / len(draws)
+        measured = np.zeros((len(x), *averaged.shape[1:]))
+        measured[new] = averaged
         if not new.all():
-            link_value[~new] = _mean_link_value(parts, x[~new] if new.any() else x)
-        if new.any():
-            columns = [j for j, rows in unseen.items() if rows.any()]
-            draws = np.column_stack([self.schema.columns[j].typical_codes(j) for j in columns])
-            for codes, count in zip(*np.unique(draws, axis=0, return_counts=True), strict=True):
-                filled = x[new]
-                for j, code in zip(columns, codes, strict=True):
-                    filled[unseen[j][new], j] = code
-                link_value[new] += _mean_link_value(parts, filled) * count / len(draws)
-        return link_value
+            measured[~new] = measure(x[~new])
+        return measured
 
     @property
     def only_component(self) -> Component | None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from rsmtune.data.columns import Floats
 
@@ -45,7 +46,7 @@ class Link(ABC):
             return float(np.average(self.mean(eta + shift), weights=weight)) - wanted
 
         reach = 40 + np.abs(eta).max()
-        return float(optimize.brentq(excess, -reach, reach))
+        return float(scipy.optimize.brentq(excess, -reach, reach))
 
 
 @dataclass(frozen=True)

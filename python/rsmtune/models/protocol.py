@@ -3,7 +3,7 @@
 import difflib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -27,6 +27,14 @@ Settings = dict[str, Any]
 Base = Literal["glm", "tariff", "baseline"]
 STOPPING_SHARE = 0.1
 _COMPONENT_KINDS: dict[str, type["Component"]] = {}
+
+
+@dataclass(frozen=True)
+class Summand:
+    """A term of a component: the few columns that it reads, and its value for encoded rows."""
+
+    columns: Sequence[int]
+    value: Callable[[Floats], Floats]
 
 
 class Component(ABC):
@@ -57,6 +65,17 @@ class Component(ABC):
 
     def columns_used(self) -> set[int] | None:
         """The positions of the only features that it reads, if it leaves any out."""
+        return None
+
+    def summands(self) -> list[Summand] | None:
+        """Terms that add up to its link values but for a constant, if it has such terms."""
+        return None
+
+    def contributions(self, x: Floats, typical: Floats, free: Sequence[int]) -> Floats | None:  # noqa: ARG002
+        """The exact Shapley value of each cell of `x`, if it has a quick way to them.
+
+        Outside the `free` columns, the rows and the `typical` policies all agree.
+        """
         return None
 
     def unseen_values(self, x: Floats) -> dict[str, int]:  # noqa: ARG002
@@ -117,6 +136,8 @@ class Training:
     relations: Relations = field(default_factory=Relations)
     # Fits that later ones on these very rows can start from.
     earlier: dict[str, tuple[Component, Floats]] = field(default_factory=dict, init=False)
+    # What a learner has derived from these very rows, and its next fit may need again.
+    derived: dict[str, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def prepare(cls, portfolio: Portfolio, family: Family, roles: Roles | None = None) -> Self:
@@ -258,8 +279,6 @@ class Learner(ABC):
     package: ClassVar[str | None] = None
     #: Whether its fits run side by side in threads.
     releases_gil: ClassVar[bool] = False
-    #: After this many fits a worker is replaced, where the library's memory grows with each.
-    fits_a_worker: int | None = None
     #: Python code that prints how many GPUs its library can use; None if it runs on none.
     count_gpus: ClassVar[str | None] = None
     #: Whether it takes the GPUs that there are without being asked to.

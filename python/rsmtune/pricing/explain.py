@@ -1,12 +1,10 @@
-"""What a model does with each column: partial dependence, importance and contributions."""
+"""What a model does with each column: partial dependence and importance."""
 
 import numpy as np
 import pandas as pd
 
 from rsmtune.data.bands import knots
 from rsmtune.data.columns import Floats, Ints
-from rsmtune.data.schema import Schema
-from rsmtune.doe.frames import require_count
 from rsmtune.models.fitted import Model
 from rsmtune.models.metrics import Actuals
 from rsmtune.pricing.segments import commonest
@@ -86,45 +84,3 @@ def importance(
         results.append((name, rise.mean(), rise.std() / np.sqrt(len(rise))))
     table = pd.DataFrame(results, columns=["column", "importance", "std_error"])
     return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
-
-
-def _typical_rows(schema: Schema, count: int) -> Floats:
-    """Made-up policies that have each column's levels or bands in their training shares."""
-    columns = []
-    for j, column in enumerate(schema.columns):
-        codes = column.typical_codes(j, count)
-        if column.levels is None:
-            starts = np.array(column.starts)
-            # A heap or a tail sits at its band's start, so other bands stand at their middle.
-            middles = np.r_[starts[:1], (starts[1:-1] + starts[2:]) / 2, starts[1:][-1:], np.nan]
-            codes = middles[codes.astype(int)].clip(*column.span)
-        columns.append(codes)
-    return np.column_stack(columns)
-
-
-def contributions(model: Model, table: pd.DataFrame, draws: int) -> pd.DataFrame:
-    """Sampled Shapley values on the link scale, which add up exactly whatever `draws` is.
-
-    Each draw turns a typical policy into the given one, a column at a time in a random order.
-    """
-    require_count("draws", draws, 1)
-    x, given = model.encode(table)
-    names, rng = model.schema.names, np.random.default_rng(0)
-    free = [j for j, name in enumerate(names) if name not in model.held]
-    parts, base = np.zeros(x.shape), np.zeros(len(x))
-    for draw, typical in enumerate(_typical_rows(model.schema, draws)):
-        free = free[::-1] if draw % 2 else rng.permutation(free).tolist()
-        rows = x.copy()
-        rows[:, free] = typical[free]
-        before = model.predict_link(rows[:1])
-        base += before
-        for j in free:
-            rows[:, j] = x[:, j]
-            after = model.predict_link(rows)
-            parts[:, j] += after - before
-            before = after
-    result = {"(base)": base / draws + np.log(model.loading)}
-    result |= {names[j]: parts[:, j] / draws for j in sorted(free)}
-    if model.offset or model.baseline:
-        result["(offset and tariff)"] = given
-    return pd.DataFrame(result, index=table.index)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from rsmtune.chart import Chart, marks
 from rsmtune.doe.slices import grid_across
@@ -85,9 +85,9 @@ def _effects(effects: pd.DataFrame, metric: str) -> Named:
     caption = "With 95% intervals. Below zero, the high level gives the lower value."
     labels = ("Effects", "", f"Effect on {metric}, high minus low")
     yield "effects", Chart.of(labels, [points], caption=caption, kind="sideways", reference=0.0)
-    quantiles = stats.halfnorm.ppf((np.arange(len(ranked)) + 0.5) / len(ranked))
+    quantiles = special.ndtri(0.5 + (np.arange(len(ranked)) + 0.5) / (2 * len(ranked)))
     size, named = ranked["estimate"].abs(), np.arange(len(ranked)) >= len(ranked) - 3
-    slope = size.median() / stats.halfnorm.median()
+    slope = size.median() / special.ndtri(0.75)
     layers = [
         marks("point", quantiles, size, label=ranked["term"].where(named, "")),
         marks("line", [0, quantiles[-1]], [0, slope * quantiles[-1]]),

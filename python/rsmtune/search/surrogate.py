@@ -12,7 +12,8 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from rsmtune.doe.factors import Floats, Space
 
@@ -147,9 +148,9 @@ class Surrogate:
             # With many runs the mode moves little, and one start is enough.
             starts = [(start - mean) / (spread + 1e-12)] + starts * (len(data.x) < 60)
         options = {"maxiter": 40, "ftol": 1e-5}
-        bounds = optimize.Bounds(-7, 5)
+        bounds = scipy.optimize.Bounds(-7, 5)
         found = [
-            optimize.minimize(
+            scipy.optimize.minimize(
                 objective, u, jac=True, method="L-BFGS-B", bounds=bounds, options=options
             )
             for u in starts

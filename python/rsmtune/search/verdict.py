@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from rsmtune.doe.factors import Floats, Settings
 from rsmtune.search.strategy import CONFIRMATION
@@ -24,7 +24,7 @@ class Gain:
     @classmethod
     def with_error(cls, estimate: float, error: float, df: float) -> "Gain":
         """A gain with its t interval."""
-        margin = float(error * stats.t.ppf(0.975, df))
+        margin = float(error * special.stdtrit(df, 0.975))
         return cls(estimate, estimate - margin, estimate + margin)
 
     def verdict(self, tolerance: float) -> Verdict:

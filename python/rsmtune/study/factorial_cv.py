@@ -26,9 +26,6 @@ from rsmtune.study.result import FactorialResult
 from rsmtune.study.rounds import Rounds
 from rsmtune.study.session import Procedure, run_study
 
-# Below this many cells of features, a fit takes less time than starting a process.
-_SHORT_FIT_CELLS = 200_000
-
 
 @FACTORIAL_CV.documented
 def factorial_cv(table: Any, target: str, grid: Any, **arguments: Any) -> FactorialResult:
@@ -67,10 +64,8 @@ class Factorial(Procedure[FactorialResult]):
         if learner.formula_setting and learner.formula_setting not in grid.levels:
             given.setdefault(learner.formula_setting, options.glm)
         self.task = describe_task(rows, partition.family, partition.roles, options.glm)
-        fits_are_short = partition.portfolio.features.size < _SHORT_FIT_CELLS
-        learner, placed, workers = place(
-            learner, given, spec.execution, fits_are_short=fits_are_short
-        )
+        cells = partition.portfolio.features.size
+        learner, placed, workers = place(learner, given, spec.execution, cells=cells)
         fixed = fixed_settings(learner, len(rows), placed, grid.levels)
         self.fitter = Fitter(partition, learner, fixed, options.glm, spec.splits.seed, workers)
         self.fitter.check(self.task, grid.settings, [*grid.levels, *given])

@@ -21,6 +21,7 @@ from rsmtune.io.writing import refuse_replacing, replacing
 from rsmtune.models.cann import export
 from rsmtune.models.fitted import Model
 from rsmtune.pricing import explain, monitoring
+from rsmtune.pricing.contributions import contributions
 from rsmtune.report import summaries
 from rsmtune.report.page import all_charts, is_report, notebook_summary, render_page
 from rsmtune.spec import Roles
@@ -45,10 +46,11 @@ class Usable(Findings):
     ) -> pd.DataFrame:
         """What each column adds to each row's annual rate, on the link scale.
 
-        These are Shapley values, sampled with `draws` orders of the columns. A row's entries,
-        with ``(base)``, add up exactly to its prediction on that scale.
+        These are Shapley values: exact for tariffs, GLMs and boosted trees, and for other models
+        sampled with `draws` orders of the columns. A row's entries, with ``(base)``, add up
+        exactly to its prediction on that scale.
         """
-        return explain.contributions(self._model(prepared=prepared), table, draws)
+        return contributions(self._model(prepared=prepared), table, draws)
 
     def partial_dependence(self, table: pd.DataFrame, *, prepared: bool = False) -> pd.DataFrame:
         """Each column's mean effect over these rows, on the link scale, at each of its values."""

@@ -52,7 +52,10 @@ class Tuning(ModelSearch):
             given.setdefault(learner.formula_setting, options.glm)
         rows = partition.parts(partition.folds[0])[0]
         task = describe_task(rows, partition.family, partition.roles, options.glm)
-        learner, placed, workers = place(learner, given, spec.execution)
+        cells, is_one_run = partition.portfolio.features.size, options.space == {}
+        learner, placed, workers = place(
+            learner, given, spec.execution, cells=cells, is_one_run=is_one_run
+        )
         factors = (
             default_space(learner, len(rows), placed, task)
             if options.space is None

@@ -27,7 +27,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["RAY_TMPDIR"] = folder
         small = {"num_cpus": 1, "object_store_memory": 10**8}
-        cluster = Cluster(True, head_node_args=small | {"include_dashboard": False})
+        head = {"include_dashboard": False, "ray_client_server_port": 10001}
+        cluster = Cluster(True, head_node_args=small | head)
         second = cluster.add_node(**small)
 
         policies = rt.simulate_portfolio(3000).drop(columns="TrueFrequency")
@@ -51,6 +52,12 @@ def main():
             assert {done[place] for place in (1, 2, 3)} == {cluster.head_node.node_id}
             workers.timeout = 1
             assert next(workers.run(0, [lambda _: time.sleep(600)]))[1].status == "timeout"
+            # Somebody else holds the only core for longer than a job may run.
+            others = ray.remote(num_cpus=1)(lambda: time.sleep(3)).remote()
+            time.sleep(1)
+            workers.timeout = 1.5
+            assert dict(workers.run(0, [lambda _: "queued"])) == {0: "queued"}
+            ray.get(others)
 
             searcher = rt.RSMSearcher({"x": rt.Real(-1, 1)}, "gain", "max", budget=10)
             config = tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True)
@@ -60,6 +67,9 @@ def main():
             ).fit()
             assert len(grid) == 10
             assert abs(searcher.result().best["x"] - 0.5) < 0.05
+        ray.shutdown()
+        with closing(RayWorkers("ray://127.0.0.1:10001", None, 60)) as workers:
+            assert dict(workers.run(2, [abs, str])) == {0: 2, 1: "2"}
         cluster.shutdown()
     print("All checks passed")
 

@@ -12,8 +12,9 @@ import pytest
 
 import rsmtune as rt
 from rsmtune.compute import devices
-from rsmtune.compute.workers import OUT_OF_TIME, Workers
+from rsmtune.compute.workers import OUT_OF_TIME, Threads, Workers
 from rsmtune.models.cann.learner import CANNLearner, PopulationLearner
+from rsmtune.models.registry import find_learner
 from rsmtune.spec import Execution
 from support import CLAIMS
 
@@ -25,10 +26,10 @@ def test_data_is_mapped_and_a_killed_workers_job_runs_again(tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)
         return array.filename, os.getpid()
 
-    with closing(Workers(1, None, 60, lifetime=2)) as workers:
+    with closing(Workers(1, None, 60)) as workers:
         files, pids = zip(*dict(workers.run(np.ones(1000), [job] * 3)).values(), strict=True)
         assert Path(files[0]).exists()
-        assert (len(set(files)), len(set(pids))) == (1, 2)
+        assert (len(set(files)), len(set(pids))) == (1, 1)
         workers.deadline = time.monotonic() + 0.3
         assert dict(workers.run(0, [lambda _: time.sleep(60)] * 2)) == dict.fromkeys(
             (0, 1), OUT_OF_TIME
@@ -63,6 +64,30 @@ def test_each_gpu_gets_a_worker_and_a_population(policies, monkeypatch):
     np.testing.assert_allclose(
         together, rt.factorial_cv(policies, **study, workers=1).runs.loss, rtol=1e-5
     )
+
+
+def test_the_population_can_be_chosen_on_the_cpu():
+    learner, _, workers = devices.place(CANNLearner(), {}, Execution(device="tensorflow"))
+    assert isinstance(learner, PopulationLearner)
+    assert not workers.gpus
+    with pytest.raises(rt.InputError, match="Only the cann"):
+        devices.place(find_learner("glm"), {}, Execution(device="tensorflow"))
+
+
+@pytest.mark.parametrize(
+    ("model", "limits", "size", "kind"),
+    [
+        ("cann", {}, {"cells": 1000}, Threads),
+        ("glm", {}, {"cells": 1000, "is_one_run": True}, Threads),
+        ("glm", {}, {"cells": 1000}, Workers),
+        ("cann", {}, {"cells": 10**7}, Workers),
+        ("cann", {"time_limit": 60}, {"cells": 1000}, Workers),
+        ("cann", {"run_timeout": 60}, {"cells": 1000}, Workers),
+    ],
+)
+def test_threads_serve_only_short_fits_without_a_limit(model, limits, size, kind):
+    execution = Execution(device="cpu", **limits)
+    assert type(devices.place(find_learner(model), {}, execution, **size)[2]) is kind
 
 
 def test_a_two_node_ray_cluster(tmp_path):

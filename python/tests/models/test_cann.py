@@ -1,3 +1,4 @@
+import platform
 from dataclasses import replace
 
 import keras
@@ -11,13 +12,13 @@ import rsmtune as rt
 from rsmtune.data.portfolio import assemble
 from rsmtune.errors import DivergedError
 from rsmtune.models.cann import population
-from rsmtune.models.cann import trainer as trainer_module
+from rsmtune.models.cann.kernel import WEIGHTS
 from rsmtune.models.cann.learner import LEARNING_RATES, CANNLearner, PopulationLearner
-from rsmtune.models.cann.program import epoch_program
 from rsmtune.models.cann.trainer import Trainer
-from rsmtune.models.families import find_family
+from rsmtune.models.families import KINDS, find_family
 from rsmtune.models.protocol import Training
 from rsmtune.spec import Roles
+from support import python
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +27,9 @@ def training(policies):
     return Training.prepare(portfolio, find_family("poisson", has_exposure=True))
 
 
-def make_trainer(training, **settings):
+def make_trainer(training, threads=None, **settings):
     settings = {"hidden": [5, 4], "batch_size": 400, "epochs": 1} | settings
-    return Trainer(training, CANNLearner().complete(settings), seed=0)
+    return Trainer(training, CANNLearner().complete(settings), 0, threads)
 
 
 def fitted(table, **settings):
@@ -45,7 +46,7 @@ def fitted(table, **settings):
 )
 def test_each_optimizer_follows_keras(training, optimizer, extra):
     trainer = make_trainer(training, optimizer=optimizer, **extra)
-    numbers, codes, y, _, offset = (array.numpy().T for array in trainer.rows[:5])
+    numbers, codes, y, _, offset = (array.T for array in trainer.rows[:5])
     inputs = [
         keras.Input(numbers.shape[1:]),
         keras.Input(codes.shape[1:], dtype="int32"),
@@ -72,34 +73,73 @@ def test_each_optimizer_follows_keras(training, optimizer, extra):
         assert np.abs(after - theirs.T.reshape(after.shape)).max() < 2e-3 * moved + 3e-7
 
 
-def test_the_gradient_through_bins_is_the_losss(training):
-    trainer = make_trainer(training, bins=12, optimizer="sgd", learning_rate=1.0, batch_size=2000)
-    rng, response = np.random.default_rng(0), training.response
-    flat = rng.normal(0, 0.3, len(trainer.state.weights)).astype(np.float32)
-    network, shift = trainer.train([0])[0], training.family.balance(response)
-    trainer.state = trainer.state._replace(weights=keras.ops.convert_to_tensor(flat))
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("hidden", "embedding"), [([5, 4], 2), ([1], 1), ([8, 3, 7, 2], 3)])
+def test_the_kernels_gradient_is_that_of_the_deviance(training, kind, hidden, embedding):
+    family, rng = kind.with_parameter(1.3), np.random.default_rng(0)
+    y = training.response.y.clip(0, 1) + 0.5 * family.exposure_is_claim_count
+    weight = rng.uniform(0.5, 1.5, len(y))
+    training = replace(
+        training, family=family, response=replace(training.response, y=y, weight=weight)
+    )
+    shape = {"hidden": hidden, "embedding": embedding, "bins": 12}
+    trainer = make_trainer(training, optimizer="sgd", learning_rate=1.0, batch_size=2000, **shape)
+    network, state = trainer.train([0])[0], trainer.desks[0].state[WEIGHTS, : trainer.size]
+    state[:] = flat = rng.normal(0, 0.3, trainer.size).astype(np.float32)
     trainer.run(np.array([0]))
-    gradient = flat - trainer.state.weights.numpy()
+    rows = trainer.rows
+    response = replace(training.response, y=rows.y, weight=rows.weight, offset=rows.offset)
+    response, x = response.take(np.arange(len(y))), training.x[trainer.plan.order]
 
     def loss(weights):
-        score = replace(network, weights=trainer.net.unpack(weights, np)).predict_link(training.x)
-        return training.family.deviance(response, score + shift) / 2
+        score = replace(network, weights=trainer.net.unpack(weights, np)).predict_link(x)
+        return family.deviance(response, score) * weight.mean() / 2
 
     for direction in rng.normal(0, 1e-4, (3, len(flat))):
-        assert (loss(flat + direction) - loss(flat - direction)) / 2 == pytest.approx(
-            gradient @ direction, rel=0.01
-        )
+        change = (loss(flat + direction) - loss(flat - direction)) / 2
+        assert change == pytest.approx((flat - state) @ direction, rel=2e-3, abs=1e-9)
 
 
-@pytest.mark.parametrize("tiling", [(96, 4), (376, 1)])
-def test_every_tiling_trains_the_same_network(training, monkeypatch, tiling):
-    looped = make_trainer(training).train([3])[0]
-    monkeypatch.setattr(trainer_module, "_tiling", lambda batch: tiling)
-    np.testing.assert_allclose(
-        make_trainer(training).train([3])[0].predict_link(training.x),
-        looped.predict_link(training.x),
-        atol=1e-5,
+def test_the_result_does_not_depend_on_the_threads():
+    portfolio, _ = assemble(
+        rt.simulate_portfolio(40_000).iloc[:, :10], Roles("ClaimNb", "Exposure")
     )
+    rows = Training.prepare(portfolio, find_family("poisson", has_exposure=True))
+    settings = {"batch_size": 19_000, "bins": 8, "early_stopping": True, "averaging": 1}
+    trainers = [make_trainer(rows, threads, **settings) for threads in (1, 2, 3, 8)]
+    assert [len(trainer.desks) for trainer in trainers] == [1, 2, 3, 8]
+    for trainer in trainers:
+        trainer.train([4])
+        np.testing.assert_array_equal(trainer.average, trainers[0].average)
+
+
+ELSEWHERE = """
+import rsmtune as rt
+from rsmtune.models.cann import kernel, lanes
+table = rt.simulate_portfolio(3000)
+X, y, years = table.iloc[:, 2:10], table.ClaimNb, table.Exposure
+model = rt.CANN((7, 5), epochs=5, batch_size=300, bins=6).fit(X, y, years)
+print(lanes.LANES, kernel.train.stats.cache_path, *model.predict(X[:50]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("features", "lanes"), [("", 4), ("+avx,+avx2,+fma", 8)][: 1 + ("x86" in platform.machine())]
+)
+def test_other_processors_train_the_same_network_even_without_a_cache(features, lanes, tmp_path):
+    here = python("-c", ELSEWHERE).split()
+    # The only place where numba may keep its cache lies below a file, where no folder can be made.
+    (tmp_path / "file").touch()
+    there = python(
+        "-c",
+        ELSEWHERE,
+        NUMBA_CPU_NAME="generic",
+        NUMBA_CPU_FEATURES=features,
+        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
+        NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"),
+    ).split()
+    assert there[:2] == [str(lanes), "None"]
+    np.testing.assert_allclose(np.array(there[2:], float), np.array(here[2:], float), rtol=1e-4)
 
 
 def test_each_epoch_takes_every_row_in_a_new_order(training, monkeypatch):
@@ -109,13 +149,6 @@ def test_each_epoch_takes_every_row_in_a_new_order(training, monkeypatch):
     assert sorted(trainer.plan.order) == list(range(1503))
     assert [sorted(order) for order in orders] == [list(range(16))] * 3
     assert orders[0] != orders[1] != orders[2]
-
-
-def test_rates_and_batch_sizes_share_one_compiled_program(training):
-    for batch_size, rate in ((100, 0.01), (333, 0.002), (1000, 0.1)):
-        trainer = make_trainer(training, batch_size=batch_size, learning_rate=rate)
-        trainer.train([2])
-    assert epoch_program(trainer.net, stops=False).experimental_get_tracing_count() == 1
 
 
 def test_training_starts_at_the_glm_or_the_tariff(policies):
@@ -155,19 +188,6 @@ def test_the_keras_export_predicts_the_same(policies, tmp_path, columns):
     )
 
 
-def test_short_fits_of_other_widths_share_a_program_and_equal_exact_ones(training, monkeypatch):
-    trainers = [make_trainer(training, hidden=h, early_stopping=True) for h in ([5, 4], [11, 9])]
-    assert trainers[0].net == trainers[1].net
-    monkeypatch.setattr(trainer_module, "_SHORT_FIT_ROWS", 0)
-    exact = make_trainer(training, early_stopping=True)
-    for trainer in (trainers[0], exact):
-        trainer.run(np.arange(4))
-    padded, plain = (each.train([0])[0] for each in (trainers[0], exact))
-    np.testing.assert_allclose(
-        padded.predict_link(training.x), plain.predict_link(training.x), atol=1e-6
-    )
-
-
 @pytest.mark.parametrize("stops", [False, True])
 def test_a_population_trains_each_network_as_it_would_alone(training, stops):
     shapes = [([5, 4], 2), ([3], 1), ([6, 2, 4], 3)]
@@ -197,6 +217,7 @@ def test_a_population_trains_each_network_as_it_would_alone(training, stops):
 
 def test_a_population_shrinks_to_fit_memory(monkeypatch):
     def train(training, members, seed):
+        assert not tf.config.experimental.tensor_float_32_execution_enabled()
         if len(members) > 2:
             raise tf.errors.ResourceExhaustedError(None, None, "out of memory")
         return members

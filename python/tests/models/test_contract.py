@@ -16,6 +16,7 @@ from rsmtune.models.linear.glm import fit_glm
 from rsmtune.models.protocol import Training
 from rsmtune.models.registry import find_learner
 from rsmtune.models.setup import check_settings, describe_task, with_base
+from rsmtune.models.trees import catboost as catboost_module
 from rsmtune.spec import Roles
 from rsmtune.store.models import read_model, write_model
 
@@ -219,6 +220,41 @@ def test_lightgbm_really_bags():
         fit("lightgbm", table, {"subsample": 0.5}).predict(table)
         != fit("lightgbm", table).predict(table)
     ).any()
+
+
+def test_what_a_gpu_refuses_is_found_before_the_search(policies, monkeypatch):
+    monkeypatch.setattr("catboost.utils.get_gpu_device_count", lambda: 1)
+    monkeypatch.setattr("rsmtune.compute.devices.usable_gpus", lambda _: ["0"])
+    monkeypatch.setattr("rsmtune.compute.workers.Workers.run", None)
+    with pytest.raises(rt.InputError, match="don't work with ordered boosting on GPU"):
+        rt.tune(
+            policies, "DrivAge", model="catboost", device="gpu", params={"loss_function": "LogCosh"}
+        )
+
+
+@pytest.mark.parametrize("error", [0, 1, 1e4])
+def test_a_gpus_first_poisson_fit_is_held_against_the_cpus(monkeypatch, error):
+    """The CPU stands in for the GPU, with an error added to its link values."""
+    trained, devices = catboost_module._trained, []
+
+    def stand_in(settings, pool, **arguments):
+        devices.append(settings["task_type"])
+        model = trained(settings | {"task_type": "CPU"}, pool, **arguments)
+        model.set_scale_and_bias(1.0, [error if settings["task_type"] == "GPU" else 0.0])
+        return model
+
+    monkeypatch.setattr(catboost_module, "_trained", stand_in)
+    monkeypatch.setattr(catboost_module, "_try_on_gpu", lambda *_: None)
+    monkeypatch.setattr(catboost_module, "_PROVEN_ON_GPU", set())
+    monkeypatch.setattr("catboost.utils.get_gpu_device_count", lambda: 1)
+    training, settings = book(rows=2000)[0], {"task_type": "GPU", "iterations": 5}
+    if error:
+        with pytest.raises(rt.SetupError, match="properly on this GPU"):
+            fit("catboost", training, settings)
+    else:
+        fit("catboost", training, settings)
+        fit("catboost", training, settings)
+        assert devices == ["GPU", "CPU", "GPU", "GPU"]
 
 
 def test_catboost_names_a_missing_gpu(monkeypatch):

@@ -105,8 +105,11 @@ def test_a_library_that_cannot_be_loaded_is_named_and_costs_no_run(tmp_path, mon
         "raise OSError('libgomp.so.1: cannot open shared object file')"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(rt.SetupError, match="lightgbm cannot be loaded: libgomp.*OpenMP"):
-        one_run(portfolio(), model="lightgbm", out=tmp_path / "study")
+    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
+    # In threads, and then in processes.
+    for limit in ({}, {"run_timeout": 600}):
+        with pytest.raises(rt.SetupError, match="lightgbm cannot be loaded: libgomp.*OpenMP"):
+            one_run(portfolio(), model="lightgbm", out=tmp_path / "study", **limit)
     monkeypatch.undo()
     assert one_run(portfolio(), model="lightgbm", out=tmp_path / "study").runs.status[0] == "ok"
 
@@ -184,7 +187,7 @@ def test_a_study_that_is_told_to_end_leaves_no_rows_and_no_workers(number, tmp_p
     assert not list(scratch.glob("rsmtune-*"))
 
 
-@pytest.mark.parametrize(("model", "package"), [("cann", "tensorflow"), ("catboost", "catboost")])
+@pytest.mark.parametrize(("model", "package"), [("cann", "numba"), ("catboost", "catboost")])
 def test_a_missing_package_is_named_before_anything_is_written(
     model, package, monkeypatch, tmp_path
 ):

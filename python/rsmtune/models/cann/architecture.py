@@ -12,7 +12,7 @@ from rsmtune.models.families import Family
 
 @dataclass(frozen=True)
 class Architecture:
-    """Everything that is fixed in a compiled program. `xp` is NumPy or TensorFlow."""
+    """A network's inputs, layers, optimizer and family. `xp` is NumPy or TensorFlow."""
 
     numbers: int
     lookups: int
@@ -23,10 +23,6 @@ class Architecture:
     activation: str
     optimizer: str
     family: Family
-    tile: int
-    # Zero loops over a batch's tiles on one thread. Otherwise a batch is exactly this many
-    # tiles, which XLA runs side by side.
-    lanes: int
 
     @property
     def shapes(self) -> list[tuple[int, int]]:

@@ -10,6 +10,7 @@ from rsmtune.data.schema import UNSEEN
 from rsmtune.errors import InputError
 from rsmtune.models.cann.network import Network
 from rsmtune.models.fitted import Model
+from rsmtune.models.libraries import require_package
 
 
 def _networks(model: Model) -> list[Network]:
@@ -21,9 +22,10 @@ def _networks(model: Model) -> list[Network]:
 
 def to_keras(model: Model) -> Any:
     """A `keras.Model` from `keras_inputs` to the expected target."""
+    networks = _networks(model)
+    require_package("tensorflow")
     import keras
 
-    networks = _networks(model)
     inputs = {
         "numbers": keras.Input((len(networks[0].inputs.scaled),), name="numbers"),
         "codes": keras.Input((len(networks[0].inputs.embedded),), dtype="int32", name="codes"),

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
 
-from rsmtune.data.bands import knots
+from rsmtune.data.bands import knots_among
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.models.protocol import Training
 
@@ -52,11 +52,50 @@ class Embedded:
 
     def apply(self, x: Floats) -> NDArray[np.int64]:
         """Each row's place in this column's table."""
-        values = x[:, self.column]
+        return self.places_of(x[:, self.column])
+
+    def places_of(self, values: Floats) -> NDArray[np.int64]:
+        """The place of each of this column's values."""
         if self.edges is None:
             return values.astype(np.int64)
         values = np.where(np.isnan(values), self.median, values)
         return np.searchsorted(self.edges, values, side="right")
+
+
+@dataclass(frozen=True)
+class Binnable:
+    """A numeric column's distinct values and their counts, and each row's place among them."""
+
+    column: int
+    median: float
+    distinct: Floats
+    counts: Ints
+    places: NDArray[np.integer]
+
+    @classmethod
+    def all_of(cls, training: Training) -> list[Self]:
+        """The columns that can be embedded by bin."""
+        found = []
+        for j, column in enumerate(training.schema.columns):
+            if column.levels is None and column.name not in training.monotone:
+                values = np.where(np.isnan(training.x[:, j]), column.median, training.x[:, j])
+                places, distinct = pd.factorize(values, sort=True)
+                compact = places.astype(np.min_scalar_type(len(distinct)))
+                found.append(cls(j, column.median, distinct, np.bincount(places), compact))
+        return found
+
+    def embedded(self, bins: int) -> Embedded | None:
+        """The column in up to this many bins, if that gives more than two."""
+        edges = knots_among(self.distinct, self.counts, bins - 1)[1:]
+        # The table's size scales the bins' steps. Rounded up, it is the same for nearby counts.
+        size = max(32, 1 << (bins - 1).bit_length())
+        return Embedded(self.column, size, edges.tolist(), self.median) if len(edges) > 1 else None
+
+
+def _skewness(values: Floats) -> float:
+    centred = (values - values.mean()) / np.ptp(values)
+    squares = centred * centred
+    return float(np.mean(squares * centred) / squares.mean() ** 1.5)
 
 
 @dataclass(frozen=True)
@@ -67,35 +106,29 @@ class Inputs:
     embedded: list[Embedded]
 
     @classmethod
-    def learn(cls, training: Training, bins: int) -> Self:
-        """Scale numbers, centre two-level columns, embed the others and, with `bins`, numbers.
+    def learn(cls, training: Training) -> Self:
+        """Scale numbers, centre two-level columns, and embed the others.
 
         A monotone column enters as zeros, so that only the base shapes its effect.
         """
-        x, schema, scaled, levels, binned = training.x, training.schema, [], [], []
-        # The table's size is rounded up so that nearby bin counts share a compiled program.
-        size = max(32, 1 << (bins - 1).bit_length())
-        for j, column in enumerate(schema.columns):
+        x, scaled, levels = training.x, [], []
+        for j, column in enumerate(training.schema.columns):
             if column.name in training.monotone:
                 scaled.append(Scaled(j, 0.0, 0.0))
-                continue
-            if column.levels is not None:
-                if len(column.levels) > 2:
-                    levels.append(Embedded(j, len(column.levels)))
-                else:
-                    scaled.append(Scaled(j, 0.0, len(column.levels) - 1.0, reach=0.5))
-                continue
-            values = np.where(np.isnan(x[:, j]), column.median, x[:, j])
-            low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
-            if low == high:
-                low, high = values.min(), values.max()
-            skewed = low < high and stats.skew(values.clip(low, high)) > 2
-            scaled.append(Scaled(j, float(low), float(high), column.median, bool(skewed)))
-            if column.has_missing:
-                scaled.append(Scaled(j, 0.0, 1.0, flags_missing=True))
-            if bins > 1 and len(edges := knots(values, bins - 1)[1:]) > 1:
-                binned.append(Embedded(j, size, edges.tolist(), column.median))
-        return cls(scaled, levels + binned)
+            elif column.levels is not None and len(column.levels) > 2:
+                levels.append(Embedded(j, len(column.levels)))
+            elif column.levels is not None:
+                scaled.append(Scaled(j, 0.0, len(column.levels) - 1.0, reach=0.5))
+            else:
+                values = np.where(np.isnan(x[:, j]), column.median, x[:, j])
+                low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
+                if low == high:
+                    low, high = values.min(), values.max()
+                skewed = low < high and _skewness(values.clip(low, high)) > 2
+                scaled.append(Scaled(j, float(low), float(high), column.median, bool(skewed)))
+                if column.has_missing:
+                    scaled.append(Scaled(j, 0.0, 1.0, flags_missing=True))
+        return cls(scaled, levels)
 
     def to_stored(self) -> dict[str, Any]:
         """The inputs as the stored formats hold them."""

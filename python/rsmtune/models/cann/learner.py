@@ -51,8 +51,8 @@ class CANNLearner(Learner):
     prefers_gpu = True
     honours_ordered_levels = True
     library = "rsmtune.models.cann.trainer"
-    package = "tensorflow"
-    fits_a_worker = 40  # XLA never frees a compiled program
+    package: ClassVar[str | None] = "numba"
+    releases_gil = True
     defaults: ClassVar[Mapping[str, Any]] = {
         "n1": 20,
         "n2": 15,
@@ -172,7 +172,7 @@ class CANNLearner(Learner):
         *,
         final: bool,  # noqa: ARG002
     ) -> list[Component]:
-        import_library("tensorflow")
+        import_library("numba")
         from rsmtune.models.cann.trainer import Trainer
 
         return list(Trainer(training, settings, seed).train(lengths))
@@ -180,6 +180,10 @@ class CANNLearner(Learner):
 
 class PopulationLearner(CANNLearner):
     """The CANN on a GPU: networks that see the same batches train as one population."""
+
+    library = "rsmtune.models.cann.population"
+    package = "tensorflow"
+    releases_gil = False
 
     def population_key(self, settings: Mapping[str, Any]) -> str:
         completed = self.complete(settings)

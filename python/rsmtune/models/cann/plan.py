@@ -1,16 +1,55 @@
 """What a fit's settings and seed decide before training: rows, batches, start and stopping."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from math import ceil
 
 import numpy as np
 
+from rsmtune.data.columns import Ints
 from rsmtune.models.cann.architecture import Architecture
-from rsmtune.models.cann.inputs import Codes, Inputs, Singles
+from rsmtune.models.cann.inputs import Binnable, Codes, Inputs, Singles
 from rsmtune.models.cann.network import Network
+from rsmtune.models.cann.optimizers import Schedule
 from rsmtune.models.families import Response
 from rsmtune.models.protocol import Settings, Training
+
+#: Rows are followed by this many more, which a trainer may read but gives no weight.
+PADDING = 128
+
+
+@dataclass(frozen=True)
+class _Shuffled:
+    """The rows in the order of one seed: first those to fit, then those that stop the fit.
+
+    The runs of a search share their seed, so each worker keeps the latest of these.
+    """
+
+    key: tuple[int, bool]
+    order: Ints
+    fitting: int
+    rng: np.random.Generator
+    arrays: tuple[Singles, Codes, Singles, Singles, Singles]
+    unit: float
+
+    @classmethod
+    def of(cls, training: Training, inputs: Inputs, seed: int, *, stops: bool) -> "_Shuffled":
+        if (known := training.derived.pop("shuffled", None)) is None or known.key != (seed, stops):
+            del known
+            rng, everything = (
+                np.random.default_rng(seed),
+                (np.arange(len(training.x)), np.arange(0)),
+            )
+            fitting, stopping = training.stopping_split(seed) if stops else everything
+            order = np.concatenate([rng.permutation(fitting), stopping, np.zeros(PADDING, int)])
+            response, unit = _in_training_units(training)
+            by_row = (response.y, response.weight, response.offset)
+            y, weight, offset = (each.astype(np.float32)[order] for each in by_row)
+            arrays = (*inputs.apply(training.x, order), y, weight, offset)
+            known = cls((seed, stops), order, len(fitting), rng, arrays, unit)
+        training.derived["shuffled"] = known
+        return known
 
 
 class TrainingPlan:
@@ -21,17 +60,25 @@ class TrainingPlan:
     """
 
     def __init__(self, training: Training, settings: Settings, seed: int) -> None:
-        self.training, self.seed, self.rng = training, seed, np.random.default_rng(seed)
-        self.stops = bool(settings["early_stopping"])
-        everything = (np.arange(len(training.x)), np.arange(0))
-        fitting, stopping = training.stopping_split(seed) if self.stops else everything
-        self.order = np.concatenate([self.rng.permutation(fitting), stopping])
-        self.fitting, self.batches = len(fitting), ceil(len(fitting) / settings["batch_size"])
+        self.training, self.seed, self.stops = training, seed, bool(settings["early_stopping"])
+        derived, bins = training.derived, int(settings["bins"])
+        inputs = derived["inputs"] = derived.get("inputs") or Inputs.learn(training)
+        self._shuffled = shuffled = _Shuffled.of(training, inputs, seed, stops=self.stops)
+        self.order, self.rng, self.unit = (
+            shuffled.order[:-PADDING],
+            deepcopy(shuffled.rng),
+            shuffled.unit,
+        )
+        self.fitting, self.total = shuffled.fitting, len(self.order)
+        self.batches = ceil(self.fitting / settings["batch_size"])
         self.batch_size = ceil(self.fitting / self.batches)
-        self.inputs = Inputs.learn(training, int(settings["bins"]))
-        self._response, self.unit = _in_training_units(training)
+        if bins > 1 and "binnable" not in derived:
+            derived["binnable"] = Binnable.all_of(training)
+        pairs = ((each, each.embedded(bins)) for each in (derived["binnable"] if bins > 1 else ()))
+        self._binned = [(each, embedded) for each, embedded in pairs if embedded]
+        self.inputs = replace(inputs, embedded=inputs.embedded + [each for _, each in self._binned])
 
-    def architecture(self, settings: Settings, tile: int = 0, lanes: int = 0) -> Architecture:
+    def architecture(self, settings: Settings) -> Architecture:
         """The network that completed settings describe."""
         binned = [each.size for each in self.inputs.embedded if each.edges is not None]
         return Architecture(
@@ -44,22 +91,27 @@ class TrainingPlan:
             activation=settings["activation"],
             optimizer=settings["optimizer"],
             family=self.training.family,
-            tile=tile,
-            lanes=lanes,
         )
 
-    def rows(self, length: int) -> tuple[Singles, Codes, Singles, Singles, Singles]:
-        """Numbers, codes, target, weight and offset in training order, repeated to `length`."""
-        order = np.resize(self.order, length)
-        numbers, codes = self.inputs.apply(self.training.x, order)
-        by_row = (self._response.y, self._response.weight, self._response.offset)
-        y, weight, offset = (each.astype(np.float32)[order] for each in by_row)
+    def rows(self) -> tuple[Singles, Codes, Singles, Singles, Singles]:
+        """Numbers, codes, target, weight and offset in training order, with the `PADDING`."""
+        numbers, of_levels, *response = self._shuffled.arrays
+        codes = of_levels
+        if self._binned:
+            codes = np.empty((len(self.inputs.embedded), numbers.shape[1]), dtype=np.int32)
+            codes[: len(of_levels)] = of_levels
+        for line, (column, embedded) in enumerate(self._binned, len(of_levels)):
+            of_value = embedded.places_of(column.distinct) + self.inputs.starts[line]
+            codes[line] = of_value.astype(np.int32).take(column.places.take(self._shuffled.order))
+        y, weight, offset = response
         return numbers, codes, y, weight, offset
 
-    def steering(self, settings: Settings) -> tuple[float, float, float]:
-        """The rate, the decay and the memory of a `Schedule`."""
+    def schedule(self, settings: Settings) -> Schedule:
+        """The values that steer the steps."""
         steps = max(settings["averaging"] * self.batches, 1)
-        return settings["learning_rate"], settings["weight_decay"], 1 - 1 / steps
+        return Schedule(
+            float(settings["learning_rate"]), float(settings["weight_decay"]), 1 - 1 / steps
+        )
 
     def initial_weights(self, settings: Settings, within: Architecture) -> Singles:
         """Glorot's kernels and a zero output layer, so that training starts at the base.
@@ -102,12 +154,6 @@ def _in_training_units(training: Training) -> tuple[Response, float]:
         return Response(response.y, response.weight, offset), 1.0
     mean = np.average(response.y, weights=response.weight)
     return Response(response.y / mean, response.weight, offset - np.log(mean)), 1.0
-
-
-def widened(net: Architecture) -> Architecture:
-    """One of a few roomy architectures that holds this one."""
-    hidden = tuple(max(16, 1 << (width - 1).bit_length()) for width in net.hidden)
-    return replace(net, hidden=hidden, dimensions=max(net.dimensions, 4))
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import interpolate
+import scipy
 
 from rsmtune.data.columns import Floats
 
@@ -41,7 +41,7 @@ class Curves:
         return len(self.weights[0])
 
     def __call__(self, x: Floats) -> Floats:
-        spline = interpolate.BSpline(self.knots, self.weights, self.degree)
+        spline = scipy.interpolate.BSpline(self.knots, self.weights, self.degree)
         if not self.natural:
             return spline(x)
         inside = x.clip(self.knots[0], self.knots[-1])
@@ -61,7 +61,7 @@ def b_splines(inner: Sequence[float], ends: Sequence[float], degree: int) -> Cur
 def natural_splines(inner: Sequence[float], ends: Sequence[float]) -> Curves:
     """The cubic splines that have no curvature at either end."""
     cubic = b_splines(inner, ends, 3)
-    curvature = interpolate.BSpline(cubic.knots, cubic.weights, 3)(ends, 2)
+    curvature = scipy.interpolate.BSpline(cubic.knots, cubic.weights, 3)(ends, 2)
     without_curvature = np.linalg.qr(curvature.T, "complete")[0][:, 2:]
     return Curves(cubic.knots, 3, (cubic.weights @ without_curvature).tolist(), natural=True)
 
@@ -69,7 +69,7 @@ def natural_splines(inner: Sequence[float], ends: Sequence[float]) -> Curves:
 def polynomials(x: Floats, degree: int, *, raw: bool, length: float = 1.0) -> Curves:
     """The powers of `x`; or polynomials that are orthogonal over it, each of this `length`."""
     knots = _padded([], [float(x.min()), float(x.max())], degree)
-    splines = interpolate.BSpline(knots, np.eye(degree + 1), degree)
+    splines = scipy.interpolate.BSpline(knots, np.eye(degree + 1), degree)
     # A polynomial is fixed by its values at one more point than its degree.
     unit = np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))
     middle, half = (x.max() + x.min()) / 2, np.ptp(x) / 2

@@ -4,9 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-
 from rsmtune.data.schema import Schema
 from rsmtune.errors import InputError
 from rsmtune.models.linear.expressions import Expression
@@ -32,6 +29,9 @@ RECIPES = {
 
 def parse_formula(formula: str, schema: Schema) -> list[list[Expression]]:
     """The terms of a formula or named recipe, the main effects first, each as its factors."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
     text = RECIPES.get(formula, formula)
     if re.fullmatch(r"\w+", text) and text not in (*schema.names, "1"):
         raise InputError(

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -28,6 +28,7 @@ from rsmtune.models.protocol import (
     Component,
     Learner,
     Settings,
+    Summand,
     Task,
     Training,
     require_range,
@@ -70,9 +71,16 @@ class Linear(Component):
                 link_value[rows] += design.term_effect(term, self.beta[span], x[rows], self.schema)
         return link_value
 
+    def summands(self) -> list[Summand]:
+        summands = []
+        for term, span in zip(self.terms, design.spans(self.terms), strict=True):
+            read = {node[1] for basis in term for node in nodes(basis.tree) if node[0] == "column"}
+            effect = partial(design.term_effect, term, self.beta[span], schema=self.schema)
+            summands.append(Summand(sorted(read), effect))
+        return summands
+
     def columns_used(self) -> set[int]:
-        trees = (basis.tree for term in self.terms for basis in term)
-        return {node[1] for tree in trees for node in nodes(tree) if node[0] == "column"}
+        return {column for summand in self.summands() for column in summand.columns}
 
     def unseen_values(self, x: Floats) -> dict[str, int]:
         bases = {b.names[0].rpartition("[")[0]: b for term in self.terms for b in term}

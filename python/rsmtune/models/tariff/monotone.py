@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.models.tariff.cells import CellDesign
@@ -104,7 +105,7 @@ def _pushes(normals: Floats, point: Floats) -> Floats:
     overlap = normals.T @ normals
     upper = linalg.cholesky(overlap + 1e-10 * np.eye(len(overlap)))
     wanted = -linalg.solve_triangular(upper, normals.T @ point, trans="T")
-    return np.asarray(optimize.nnls(upper, wanted, maxiter=100 * len(overlap))[0])
+    return np.asarray(scipy.optimize.nnls(upper, wanted, maxiter=100 * len(overlap))[0])
 
 
 def made_exact(

@@ -14,7 +14,7 @@ import pandas as pd
 from rsmtune.data.bands import band_names, band_of, time_band_names, whole_band_names
 from rsmtune.data.columns import OTHER, Floats, Ints
 from rsmtune.data.schema import Column, Schema
-from rsmtune.models.protocol import Component
+from rsmtune.models.protocol import Component, Summand
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,12 @@ class Tables(Component):
 
     def prices_new_levels(self) -> bool:
         return True
+
+    def summands(self) -> list[Summand]:
+        return [
+            Summand(sorted({axis.column for axis in table.axes}), table.predict_link)
+            for table in self.tables
+        ]
 
     def coefficients(self, schema: Schema) -> pd.Series:
         """The base and each effect by name, as a GLM's coefficients are given."""

@@ -1,16 +1,15 @@
 """What CatBoost and LightGBM share: the problem handed to them, and honest early stopping."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from loky import cpu_count
 
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.models.families import Family
+from rsmtune.models.libraries import usable_threads
 from rsmtune.models.protocol import (
     Component,
     Learner,
@@ -144,4 +143,4 @@ class Boosting(Learner):
 
 def prediction_threads(x: Floats) -> int:
     """All cores for many rows, except in a worker. Link values are the same either way."""
-    return int(os.environ.get("OMP_NUM_THREADS") or cpu_count()) if len(x) > 50_000 else 1
+    return usable_threads() if len(x) > 50_000 else 1

@@ -22,10 +22,11 @@ from rsmtune.models.families import (
     Poisson,
     Tweedie,
 )
-from rsmtune.models.libraries import import_library
+from rsmtune.models.libraries import import_library, usable_threads
 from rsmtune.models.linear.glm import GLM_REVISION, fit_glm
 from rsmtune.models.protocol import AutoEntry, Component, Learner, Settings, Task, Training
 from rsmtune.models.trees.boosting import BoostedTrees, Boosting, Problem, prediction_threads
+from rsmtune.models.trees.gpu_check import refuse_wrong_gpu_fit
 
 _LOSSES: dict[type[Family], str] = {
     Gaussian: "RMSE",
@@ -46,6 +47,9 @@ _FAMILY_OF_LOSS: dict[str, type[Family]] = {
 }
 # CatBoost's own learning rate wherever it does not derive one from the rows and the trees.
 _PLAIN_RATE = 0.03
+_TRIAL_FIT: Settings = {"iterations": 50, "learning_rate": 0.1, "leaf_estimation_iterations": 1}
+# The losses that this process's GPU has fitted about as well as the CPU.
+_PROVEN_ON_GPU: set[str] = set()
 
 
 def _family_of(loss: Any) -> tuple[type[Family], float | None]:
@@ -103,6 +107,28 @@ def _why_unusable(name: str, settings: Settings) -> str | None:
     return None
 
 
+def _trained(settings: Settings, pool: Any, **arguments: Any) -> Any:
+    """CatBoost's model of a pool. `arguments` go to its `fit`."""
+    from catboost import CatBoost, CatBoostError
+
+    # Where a factor switches a setting off, CatBoost would refuse the setting.
+    params = {name: value for name, value in settings.items() if not _why_unusable(name, settings)}
+    params |= {"thread_count": 1, "allow_writing_files": False, "logging_level": "Silent"}
+    try:
+        return CatBoost(params).fit(pool, **arguments)
+    except CatBoostError as error:
+        reason = re.sub(r"^\S+:\d+: ", "", str(error))
+        raise InputError(f"CatBoost cannot make this fit: {reason}") from error
+
+
+def _try_on_gpu(settings: Settings, family: Family) -> None:
+    """Grow one tree on made-up rows, since only the device knows all that it refuses."""
+    x = np.random.default_rng(0).random((200, 2))
+    trial = {"loss_function": _LOSSES[type(family)].format(power=family.power)} | settings
+    del trial["early_stopping"], trial["patience"]
+    _trained(trial | {"iterations": 1, "gpu_ram_part": 0.2}, _pool(x, (), label=x[:, 0].round()))
+
+
 @dataclass
 class CatBoostTrees(BoostedTrees):
     """The first `length` trees of a CatBoost model."""
@@ -117,6 +143,17 @@ class CatBoostTrees(BoostedTrees):
         pool = _pool(x, self.categorical, thread_count=threads)
         raw = self.model.predict(pool, "RawFormulaVal", 0, self.length, thread_count=threads)
         return np.asarray(raw)
+
+    def contributions(self, x: Floats, typical: Floats, free: Sequence[int]) -> Floats | None:  # noqa: ARG002
+        # CatBoost measures against its training rows, in which a held column does vary.
+        if len(free) < x.shape[1]:
+            return None
+        model = self.model.copy()
+        model.shrink(self.length)
+        threads = usable_threads()
+        pool = _pool(x, self.categorical, thread_count=threads)
+        values = model.get_feature_importance(pool, "ShapValues", thread_count=threads)
+        return np.asarray(values)[:, :-1]
 
     def save(self, stem: Path) -> None:
         from catboost import CatBoostError
@@ -249,6 +286,7 @@ class CatBoostLearner(Boosting):
                 raise InputError("CatBoost cannot take an `rsm` below 1 on a GPU.")
             if not import_library("catboost.utils").get_gpu_device_count():
                 raise SetupError("`task_type` is GPU, but CatBoost finds no CUDA GPU here.")
+            _try_on_gpu(completed, task.family)
 
     def why_ignored(self, name: str, settings: Settings, task: Task) -> str | None:
         if reason := _why_unusable(name, settings):
@@ -310,34 +348,31 @@ class CatBoostLearner(Boosting):
         stopping: Problem | None,
         patience: int,
     ) -> tuple[Any, list[float]]:
-        catboost = import_library("catboost")
-
         def pool(rows: Problem) -> Any:
             fields = {"label": rows.label, "baseline": rows.start, "thread_count": 1}
             if (rows.weight != 1).any():
                 fields["weight"] = rows.weight
             return _pool(rows.x, training.schema.categorical, **fields)
 
+        def trial_fit(device: str, rows: Problem) -> Floats:
+            model = _trained(_TRIAL_FIT | {"loss_function": loss, "task_type": device}, pool(rows))
+            return self.first_trees(training, model, model.tree_count_).predict_link(rows.x)
+
+        import_library("catboost")
         loss = _loss(training, params)
-        # Where a factor switches a setting off, CatBoost would refuse the setting.
-        params = {name: value for name, value in params.items() if not _why_unusable(name, params)}
-        params = {**params, "loss_function": loss, "thread_count": 1, "allow_writing_files": False}
+        is_in_doubt = self.asks_for_gpu(params) and loss.startswith(("Poisson", "Tweedie"))
+        if is_in_doubt and loss not in _PROVEN_ON_GPU:
+            family = Poisson() if loss == "Poisson" else training.family
+            refuse_wrong_gpu_fit(family, fitting, trial_fit)
+            _PROVEN_ON_GPU.add(loss)
+        params = params | {"loss_function": loss}
         if training.monotone:
             # By default constraints turn on a shrinkage that rescales the earlier trees.
             params.update(monotone_constraints=training.signs, model_shrink_rate=0)
-        model = catboost.CatBoost({**params, "logging_level": "Silent"})
-        try:
-            if stopping is None:
-                return model.fit(pool(fitting), metric_period=params["iterations"]), []
-            model.fit(
-                pool(fitting),
-                eval_set=pool(stopping),
-                early_stopping_rounds=patience,
-                use_best_model=False,
-            )
-        except catboost.CatBoostError as error:
-            reason = re.sub(r"^\S+:\d+: ", "", str(error))
-            raise InputError(f"CatBoost cannot make this fit: {reason}") from error
+        if stopping is None:
+            return _trained(params, pool(fitting), metric_period=params["iterations"]), []
+        watching = {"early_stopping_rounds": patience, "use_best_model": False}
+        model = _trained(params, pool(fitting), eval_set=pool(stopping), **watching)
         return model, next(iter(model.get_evals_result()["validation"].values()))
 
     def first_trees(self, training: Training, model: Any, count: int) -> Component:

@@ -20,6 +20,7 @@ from rsmtune.models.trees.boosting import (
     prediction_threads,
     usual_leaf_size,
 )
+from rsmtune.models.trees.shapley import tree_contributions
 
 # Any other family's slope and information are passed to LightGBM as a function.
 _OBJECTIVES: dict[type[Family], str] = {
@@ -52,6 +53,9 @@ class LightGBMTrees(BoostedTrees):
             x, 0, self.length, raw_score=True, num_threads=prediction_threads(x)
         )
         return np.asarray(raw)
+
+    def contributions(self, x: Floats, typical: Floats, free: Sequence[int]) -> Floats:  # noqa: ARG002
+        return tree_contributions(self.model, self.length, x, typical)
 
     def save(self, stem: Path) -> None:
         stem.with_suffix(".txt").write_text(self.model.model_to_string(self.length))
