@@ -99,6 +99,10 @@ def _mapped(path: str) -> Any:
     return joblib.load(path, mmap_mode="c")
 
 
+def _drop_context() -> None:
+    _mapped.cache_clear()
+
+
 def _in_worker(job: Job, path: str) -> Any:
     return attempt(job, _mapped(path))
 
@@ -158,9 +162,27 @@ class Workers:
         """Put a context where workers find it, and return its address."""
         return joblib.dump(context, f"{self._scratch()}/{len(self._shared)}")[0]
 
+    def as_shared(self, context: Any) -> Any:
+        """A context to use in place of this one, which takes no memory beside the workers' copy."""
+        address = self._share(context)
+        # Windows could not remove a file that is still mapped when the workers close.
+        if isinstance(address, str) and os.name == "posix":
+            context = joblib.load(address, mmap_mode="c")
+        self._shared.append((context, address))
+        return context
+
     def forget(self, context: Any) -> None:
         """Let go of a context that no later job needs."""
+        if any(known is context for known, _ in self._shared):
+            self._unmap()
         self._shared = [(None, None) if pair[0] is context else pair for pair in self._shared]
+
+    def _unmap(self) -> None:
+        """Have the workers free the context that they last used."""
+        for pool in self._pools.values():
+            if isinstance(pool, ProcessPoolExecutor):
+                with suppress(BrokenProcessPool):
+                    pool.submit(_drop_context)
 
     def _submit(self, slot: int, job: Job, address: Any) -> Future[Any]:
         try:

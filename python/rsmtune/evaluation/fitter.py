@@ -11,6 +11,9 @@ from rsmtune.models.linear.glm import check_formulas
 from rsmtune.models.protocol import Learner, Settings, Task, Training
 from rsmtune.models.setup import check_settings
 
+# From this size on, the folds are worth holding only once.
+_MANY_ROWS = 1_000_000
+
 
 @dataclass(frozen=True)
 class Fitter:
@@ -42,10 +45,16 @@ class Fitter:
         partition, base = self.partition, self.learner.base(self.params)
         listed = self.learner.listed_levels(self.params, partition.portfolio)
         partition = replace(partition, portfolio=replace(partition.portfolio, listed=listed))
-        return [
+        folds = [
             Fold.prepare(partition.parts(split), partition.family, partition.roles, base, self.glm)
             for split in splits
         ]
+        if len(partition.portfolio) < _MANY_ROWS:
+            return folds
+        shared: list[Fold] = self.workers.as_shared(folds)
+        # A base becomes part of the user's model, which must not depend on a temporary file.
+        shared[:] = [replace(each, base=own.base) for each, own in zip(shared, folds, strict=True)]
+        return shared
 
     def fit_seed(self, fold: int, replicate: int) -> int:
         """The seed that a fit gets, unless `params` pins the library's own."""

@@ -87,7 +87,10 @@ def _read_typed_file(path: Path, encoding: str | None) -> pd.DataFrame:
     suffix = path.suffix.lower()
     try:
         if suffix == ".parquet":
-            return to_pandas(pyarrow.parquet.read_table(path))
+            table = to_pandas(pyarrow.parquet.read_table(path))
+            # Arrow would keep the memory of its own copy of the table.
+            pyarrow.default_memory_pool().release_unused()
+            return table
         return _read_arff(path, encoding) if suffix == ".arff" else _read_sas(path, encoding)
     except Exception as error:  # Each library has errors of its own for a damaged file.
         raise InputError(f"{path.name} is not a readable {suffix} file: {error}") from error

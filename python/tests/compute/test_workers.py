@@ -66,6 +66,15 @@ def test_each_gpu_gets_a_worker_and_a_population(policies, monkeypatch):
     )
 
 
+def test_folds_that_are_held_once_give_the_same_model(policies, monkeypatch):
+    study = CLAIMS | {"space": {}, "params": {"epochs": 2, "seeds": 1}, "run_timeout": 600}
+    apart = rt.tune(policies, **study)
+    monkeypatch.setattr("rsmtune.evaluation.fitter._MANY_ROWS", 0)
+    together = rt.tune(policies, **study)
+    np.testing.assert_array_equal(together.predict(policies), apart.predict(policies))
+    assert not isinstance(together.model.base.tables[0].effect, np.memmap)
+
+
 def test_the_population_can_be_chosen_on_the_cpu():
     learner, _, workers = devices.place(CANNLearner(), {}, Execution(device="tensorflow"))
     assert isinstance(learner, PopulationLearner)

@@ -170,12 +170,16 @@ class CANNLearner(Learner):
         lengths: Sequence[int],
         seed: int,
         *,
-        final: bool,  # noqa: ARG002
+        final: bool,
     ) -> list[Component]:
         import_library("numba")
         from rsmtune.models.cann.trainer import Trainer
 
-        return list(Trainer(training, settings, seed).train(lengths))
+        networks = Trainer(training, settings, seed).train(lengths)
+        if final:
+            # Each final fit has a seed of its own, and so another order of the rows.
+            training.derived.pop("shuffled", None)
+        return list(networks)
 
 
 class PopulationLearner(CANNLearner):
