@@ -1,8 +1,8 @@
 """The RSM paper's studies on the full data.
 
     python benchmarks/paper.py FOLDER complete    the 288 runs, timed, with their memory
-    python benchmarks/paper.py FOLDER keras       what a Keras loop would take for the same runs
-    python benchmarks/paper.py FOLDER reduced     the 188 runs
+    python benchmarks/paper.py FOLDER reduced     the 188 runs, likewise if FOLDER has no study yet
+    python benchmarks/paper.py FOLDER keras       what a Keras loop would take for the timed study
     python benchmarks/paper.py FOLDER clipped     the 188 runs, clipping the optimizer's number
     python benchmarks/paper.py FOLDER default     the default strategy and factors, 40 runs
 
@@ -26,6 +26,7 @@ from timing import central_epoch, central_network, keras_fit, seconds, watched
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 folder, step = Path(sys.argv[1]), sys.argv[2]
+timed = "complete" if step == "complete" or (folder / "complete").exists() else "reduced"
 
 
 def keras_estimate():
@@ -36,7 +37,7 @@ def keras_estimate():
     """
     from rsmtune.compute.workers import Workers
 
-    result = rt.load_result(folder / "complete")
+    result = rt.load_result(folder / timed)
     runs, rows = result.runs, int(result.journal[0].outcome.rows)
     central = runs[(runs[list(result.default)] == pd.Series(result.default)).all(axis=1)]
     then = (central.seconds / central.epochs).median()
@@ -65,7 +66,7 @@ def start_from_known_runs(keys):
     }
     study = rt.Study(**{name: keys[name] for name in ("space", "strategy", "options", "seed")})
     (folder / step).mkdir()
-    identity = json.loads((folder / "complete" / "study.json").read_text()) | study.identity
+    identity = json.loads((folder / timed / "study.json").read_text()) | study.identity
     write_json(folder / step / "study.json", identity)
     while trials := study.ask():
         found = [(t, known.get((repr(t.settings), t.replicate))) for t in trials]
@@ -76,11 +77,11 @@ def start_from_known_runs(keys):
             break
 
 
-if step == "complete":
+if step == timed:
     if (folder / step).exists():
         sys.exit(f"{folder / step} exists, and a resumed study cannot be timed.")
     took, sizes = watched(
-        "tune", "--study", EXAMPLES / "paper_complete.toml", "--out", folder / step
+        "tune", "--study", EXAMPLES / f"paper_{step}.toml", "--out", folder / step
     )
     peaks = [f"{part.max():.2f}" for part in np.array_split(np.array(sizes), 6)]
     print(f"{took:,.0f} s; peak GiB in each sixth: {', '.join(peaks)}")

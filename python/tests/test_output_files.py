@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import rsmtune as rt
+from rsmtune.io.writing import write_table
 from support import invoke, one_run, portfolio, with_cell
 
 ROWS = [
@@ -134,3 +135,23 @@ def test_a_european_file_gives_the_clean_files_prices_through_both_commands(new)
     assert rt.read_table("saved-prices.csv").prediction.equals(
         rt.read_table("clean-prices.csv").prediction
     )
+
+
+@pytest.mark.parametrize("awkward", ["plain", 'a "quoted", two-line\ntext'])
+def test_every_kind_of_column_is_written_as_it_reads(tmp_path, awkward):
+    table = pd.DataFrame(
+        {
+            "text": [awkward, None],
+            "share": [0.1 + 0.2, None],
+            "count": pd.array([2**60, None], dtype="Int64"),
+            "flag": [True, False],
+            "day": pd.to_datetime(["2024-12-31", None]),
+            "span": pd.to_timedelta([1, 2], "D"),
+        }
+    )
+    write_table(table, tmp_path / "out.csv")
+    cells = pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)
+    assert cells.to_numpy().tolist() == [
+        [awkward, "0.30000000000000004", str(2**60), "True", "2024-12-31", "1 days"],
+        ["", "", "", "False", "", "2 days"],
+    ]

@@ -92,7 +92,7 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
 def _write_delimited(table: pd.DataFrame, path: Path, separator: str) -> None:
     safe = table.set_axis(_without_formulas(pd.Series(table.columns)), axis=1)
     needs_quotes = False
-    for name in safe.select_dtypes(exclude="number"):
+    for name in [name for name, column in safe.items() if column.dtype.kind not in "iuf"]:
         places, distinct = pd.factorize(safe[name].astype("string"))
         texts = _without_formulas(pd.Series(distinct))
         needs_quotes |= texts.str.contains(f'["\r\n{separator}]').any()

@@ -4,6 +4,8 @@ import fcntl
 import os
 import socket
 import struct
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -12,6 +14,17 @@ import numpy as np
 
 import rsmtune as rt
 from rsmtune.compute.cluster import RayWorkers
+
+
+def check_from_a_laptop(address):
+    # Ray's usual proxy forks a server for each client, which now and then dies at once.
+    flags = f"--address={address} --host=127.0.0.1 --port=10001 --mode=legacy"
+    server = subprocess.Popen([sys.executable, "-m", "ray.util.client.server", *flags.split()])
+    while server.poll() is None and socket.socket().connect_ex(("127.0.0.1", 10001)):
+        time.sleep(0.2)
+    with closing(RayWorkers("ray://127.0.0.1:10001", None, 60)) as workers:
+        assert dict(workers.run(2, [abs, str])) == {0: 2, 1: "2"}
+    server.kill()
 
 
 def main():
@@ -27,8 +40,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["RAY_TMPDIR"] = folder
         small = {"num_cpus": 1, "object_store_memory": 10**8}
-        head = {"include_dashboard": False, "ray_client_server_port": 10001}
-        cluster = Cluster(True, head_node_args=small | head)
+        cluster = Cluster(True, head_node_args=small | {"include_dashboard": False})
         second = cluster.add_node(**small)
 
         policies = rt.simulate_portfolio(3000).drop(columns="TrueFrequency")
@@ -68,8 +80,7 @@ def main():
             assert len(grid) == 10
             assert abs(searcher.result().best["x"] - 0.5) < 0.05
         ray.shutdown()
-        with closing(RayWorkers("ray://127.0.0.1:10001", None, 60)) as workers:
-            assert dict(workers.run(2, [abs, str])) == {0: 2, 1: "2"}
+        check_from_a_laptop(cluster.address)
         cluster.shutdown()
     print("All checks passed")
 
