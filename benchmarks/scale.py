@@ -24,7 +24,7 @@ cat(system.time(glm(ClaimNb ~ . - Exposure + offset(log(Exposure)), poisson, d))
 if name == "rows":
     for times in (1, 10):
         pd.concat([policies] * times).to_parquet(data := folder / f"times-{times}.parquet")
-        flags = "--target ClaimNb --exposure Exposure"
+        flags = "--target ClaimNb --exposure Exposure --param epochs=3"
         took, sizes = watched("tune", data, *flags.split(), "--out", folder / f"times-{times}")
         print(
             f"{times * len(policies):,} rows: {took:.0f} s, at most {max(sizes):.1f} GiB",
