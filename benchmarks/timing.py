@@ -10,7 +10,7 @@ import psutil
 import rsmtune as rt
 from rsmtune.data.portfolio import assemble
 from rsmtune.models.families import find_family
-from rsmtune.models.protocol import Training
+from rsmtune.models.training import Training
 from rsmtune.spec import Roles
 
 

@@ -25,9 +25,9 @@ from rsmtune.doe.factors import Space
 from rsmtune.models.families import find_family
 from rsmtune.models.fitted import Model
 from rsmtune.models.linear.glm import fit_glm
-from rsmtune.models.protocol import Training
 from rsmtune.models.registry import find_learner
 from rsmtune.models.setup import with_base
+from rsmtune.models.training import Training
 from rsmtune.spec import Roles
 
 SPREAD, NEAR_BEST, REPLICATED = 160, 80, 8

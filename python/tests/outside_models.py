@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 import rsmtune as rt
-from rsmtune.models.protocol import Component, Learner
+from rsmtune.models.component import Component
+from rsmtune.models.protocol import Learner
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rsmtune.data.columns import Floats, Ints
-from rsmtune.models.protocol import Training
+from rsmtune.models.training import Training
 
 BALANCERS = ("over", "under", "smote")
 _COPIES, _KEPT, _NEIGHBOURS = 3, 0.3, 5

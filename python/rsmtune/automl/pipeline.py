@@ -11,10 +11,12 @@ from rsmtune.automl.balancing import balance
 from rsmtune.automl.candidates import Candidate
 from rsmtune.automl.preprocessing import PREPROCESSORS, subset
 from rsmtune.data.columns import Floats
+from rsmtune.models.component import Component
 from rsmtune.models.composites import Blend, Preprocessed, Step
 from rsmtune.models.families import Family, Gamma, Poisson, Response
 from rsmtune.models.linear.glm import GLM_REVISION, fit_glm
-from rsmtune.models.protocol import Component, Learner, Settings, Training
+from rsmtune.models.protocol import Learner, Settings
+from rsmtune.models.training import Training
 
 # In order: those of `PREPROCESSORS`, the resampling, and frequency times severity.
 _CHOICES = (*PREPROCESSORS, "balancing", "structure")

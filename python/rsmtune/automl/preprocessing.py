@@ -13,7 +13,7 @@ from rsmtune.data.schema import Column, Schema
 from rsmtune.data.splits import k_folds
 from rsmtune.models.composites import Filled, Mapped, Step
 from rsmtune.models.libraries import import_library
-from rsmtune.models.protocol import Training
+from rsmtune.models.training import Training
 from rsmtune.models.trees.lightgbm import REPEATABLE
 from rsmtune.pricing.segments import commonest
 

@@ -17,9 +17,9 @@ from rsmtune.findings import SearchFindings
 from rsmtune.models.linear.dispersion import dispersion_for_errors
 from rsmtune.models.linear.glm import Linear
 from rsmtune.models.metrics import Actuals
-from rsmtune.models.protocol import Training
 from rsmtune.models.tariff.fitting import distil
 from rsmtune.models.tariff.tables import Tables
+from rsmtune.models.training import Training
 from rsmtune.pricing import explain
 from rsmtune.pricing.review import review
 from rsmtune.pricing.segments import segments

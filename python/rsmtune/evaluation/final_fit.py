@@ -14,10 +14,11 @@ from rsmtune.data.exposure import usual_longest
 from rsmtune.errors import StudyError
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.folds import Fold, SeedFit, fit_seed
+from rsmtune.models.component import Component
 from rsmtune.models.composites import Blend
 from rsmtune.models.fitted import Model
 from rsmtune.models.linear.glm import fit_glm
-from rsmtune.models.protocol import Component, Settings
+from rsmtune.models.protocol import Settings
 from rsmtune.pricing.controls import held_values
 
 

@@ -8,8 +8,9 @@ from rsmtune.data.splits import Split
 from rsmtune.evaluation.folds import Fold, training_seed
 from rsmtune.evaluation.partition import Partition
 from rsmtune.models.linear.glm import check_formulas
-from rsmtune.models.protocol import Learner, Settings, Task, Training
+from rsmtune.models.protocol import Learner, Settings, Task
 from rsmtune.models.setup import check_settings
+from rsmtune.models.training import Training
 
 # From this size on, the folds are worth holding only once.
 _MANY_ROWS = 1_000_000

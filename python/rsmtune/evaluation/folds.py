@@ -11,11 +11,13 @@ from rsmtune.compute.workers import Failure
 from rsmtune.data.columns import Floats
 from rsmtune.data.portfolio import Portfolio
 from rsmtune.errors import DivergedError
+from rsmtune.models.component import Component
 from rsmtune.models.families import Family
 from rsmtune.models.fitted import Model, refuse_worse_than_start
 from rsmtune.models.metrics import Actuals, refuse_diverged
-from rsmtune.models.protocol import Base, Component, Learner, Settings, Training
+from rsmtune.models.protocol import Base, Learner, Settings
 from rsmtune.models.setup import fit_base, with_base
+from rsmtune.models.training import Training
 from rsmtune.spec import Roles
 
 

@@ -22,7 +22,7 @@ from rsmtune.evaluation.partition import Partition
 from rsmtune.models.families import Family, find_family, guess_family
 from rsmtune.models.fitted import annual_baseline
 from rsmtune.models.linear.glm import fit_family
-from rsmtune.models.protocol import Training
+from rsmtune.models.training import Training
 from rsmtune.pricing.controls import held_values
 from rsmtune.spec import Roles, Spec, Splits, Target, is_list
 

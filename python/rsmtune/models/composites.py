@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from rsmtune.data.columns import Floats
-from rsmtune.models.protocol import Component, load_component
+from rsmtune.models.component import Component, load_component
 
 
 @dataclass

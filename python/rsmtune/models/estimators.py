@@ -23,9 +23,10 @@ from rsmtune.models.cann.learner import CANNLearner
 from rsmtune.models.families import Family, find_family
 from rsmtune.models.fitted import Model, annual_baseline
 from rsmtune.models.linear.glm import GLMLearner, fit_family, fit_glm
-from rsmtune.models.protocol import Training, require_range
+from rsmtune.models.protocol import require_range
 from rsmtune.models.scikit.callers import refuse_fit_for_scorer, refuse_prediction_for_scorer
 from rsmtune.models.setup import describe_task, fit_base, with_base
+from rsmtune.models.training import Training
 from rsmtune.spec import Roles
 
 Table: TypeAlias = pd.DataFrame | ArrayLike

@@ -55,12 +55,12 @@ class Family(ABC):
     @classmethod
     def with_parameter(cls, parameter: Any) -> "Family":
         """The family that has this `parameter`, which may be a value that is being compiled."""
-        return cls(*[parameter][: len(fields(cls))])
+        return cls(*[parameter for _ in fields(cls)])
 
     @property
     def parameter(self) -> float:
         """Its own parameter, or 0 if it has none."""
-        return float((*astuple(self), 0.0)[0])
+        return float(astuple(self)[0]) if fields(self) else 0.0
 
     def __str__(self) -> str:
         return self.name

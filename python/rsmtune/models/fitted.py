@@ -14,10 +14,11 @@ from rsmtune.data.exposure import refuse_longer_than_fitted
 from rsmtune.data.portfolio import read_complete, read_volume
 from rsmtune.data.schema import Schema
 from rsmtune.errors import DivergedError
+from rsmtune.models.component import Component
 from rsmtune.models.composites import Blend
 from rsmtune.models.families import Family
 from rsmtune.models.metrics import refuse_diverged
-from rsmtune.models.protocol import Component, Training
+from rsmtune.models.training import Training
 
 _BALANCE_SAMPLE = 50_000
 

@@ -1,213 +1,26 @@
-"""What every model provides: a `Learner` that fits, and the `Component` that it returns."""
+"""What a learner must provide, and the checks of its settings."""
 
 import difflib
 import json
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from types import MappingProxyType
-from typing import Any, ClassVar, Literal, Self
+from abc import ABC
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
-from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.portfolio import Portfolio
-from rsmtune.data.schema import Schema
-from rsmtune.data.splits import Split, holdout
 from rsmtune.doe.factors import Factor
-from rsmtune.errors import InputError, reading
-from rsmtune.models.families import Family, Response
+from rsmtune.errors import InputError
+from rsmtune.models.component import Component
+from rsmtune.models.families import Family
 from rsmtune.models.libraries import require_package
-from rsmtune.spec import Roles
+from rsmtune.models.training import Relations, Training
 
 Settings = dict[str, Any]
 #: What a model can build on: the study's GLM, a fitted tariff, or the tariff in force.
 Base = Literal["glm", "tariff", "baseline"]
-STOPPING_SHARE = 0.1
-_COMPONENT_KINDS: dict[str, type["Component"]] = {}
-
-
-@dataclass(frozen=True)
-class Summand:
-    """A term of a component: the few columns that it reads, and its value for encoded rows."""
-
-    columns: Sequence[int]
-    value: Callable[[Floats], Floats]
-
-
-class Component(ABC):
-    """A fitted function from encoded rows to the link scale."""
-
-    #: What stored models call this class. Naming it makes the class known to `load_component`.
-    kind: ClassVar[str]
-    length: int | None = None  # the epochs, trees or cells that it kept
-    notes: Sequence[str] = ()  # what the user should know of the fit, which is not stored
-    #: Settings that the library chose itself. They are not stored either.
-    chosen: Mapping[str, float] = MappingProxyType({})
-
-    def __init_subclass__(cls) -> None:
-        if "kind" in cls.__dict__:
-            _COMPONENT_KINDS[cls.kind] = cls
-
-    def keeps_total(self, family: Family) -> bool:  # noqa: ARG002
-        """Whether it matches the training total so nearly that it is left unshifted."""
-        return False
-
-    def prices_new_levels(self) -> bool:
-        """Whether it takes the code `UNSEEN` itself. Others are averaged over typical levels."""
-        return False
-
-    @abstractmethod
-    def predict_link(self, x: Floats) -> Floats:
-        """Link values of rows whose levels are all known, unless it `prices_new_levels`."""
-
-    def columns_used(self) -> set[int] | None:
-        """The positions of the only features that it reads, if it leaves any out."""
-        return None
-
-    def summands(self) -> list[Summand] | None:
-        """Terms that add up to its link values but for a constant, if it has such terms."""
-        return None
-
-    def contributions(self, x: Floats, typical: Floats, free: Sequence[int]) -> Floats | None:  # noqa: ARG002
-        """The exact Shapley value of each cell of `x`, if it has a quick way to them.
-
-        Outside the `free` columns, the rows and the `typical` policies all agree.
-        """
-        return None
-
-    def unseen_values(self, x: Floats) -> dict[str, int]:  # noqa: ARG002
-        """By term, how many rows have a number that it takes as a level, but never met."""
-        return {}
-
-    @abstractmethod
-    def save(self, stem: Path) -> None:
-        """Write files named `stem` plus an ending, none of which can run code when read."""
-
-    @classmethod
-    @abstractmethod
-    def load(cls, stem: Path, trusted: Sequence[str]) -> Self:
-        """Read what `save` wrote. `trusted` names further types that the caller vouches for."""
-
-
-def load_component(kind: str, stem: Path, trusted: Sequence[str]) -> Component:
-    """Read a stored component of any kind."""
-    if kind not in _COMPONENT_KINDS:
-        raise InputError(f"The stored model holds a {kind!r} model; register that model first.")
-    with reading(stem.with_suffix(".*")):
-        return _COMPONENT_KINDS[kind].load(stem, trusted)
-
-
-@dataclass(frozen=True)
-class Relations:
-    """How features bear on each other and on the prices, as the roles of these names say."""
-
-    coordinates: Sequence[str] = ()
-    nested: Mapping[str, str] = field(default_factory=dict)
-    control: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, roles: Roles) -> Self:
-        """The relations that some roles state."""
-        return cls(roles.coordinates, roles.nested, list(roles.control))
-
-    @property
-    def uncrossed(self) -> set[str]:
-        """The features that enter no interaction of a tariff."""
-        return {*self.coordinates, *self.control}
-
-
-@dataclass(frozen=True)
-class Training:
-    """Encoded training rows, prepared once and shared by every fit on a fold."""
-
-    family: Family
-    schema: Schema
-    x: Floats
-    response: Response
-    exposure: Floats  # times the weight, in the user's units
-    claims: Floats
-    group: Ints | None = None
-    monotone: Mapping[str, int] = field(default_factory=dict)
-    start: Floats | None = None  # link values of the GLM or baseline that the learner builds on
-    frequency: Floats | None = None  # claims a year, where the target is their cost
-    relations: Relations = field(default_factory=Relations)
-    # Fits that later ones on these very rows can start from.
-    earlier: dict[str, tuple[Component, Floats]] = field(default_factory=dict, init=False)
-    # What a learner has derived from these very rows, and its next fit may need again.
-    derived: dict[str, Any] = field(default_factory=dict, init=False)
-
-    @classmethod
-    def prepare(cls, portfolio: Portfolio, family: Family, roles: Roles | None = None) -> Self:
-        """Learn the schema from these rows and encode them. `roles` give their constraints."""
-        raw = family.response(portfolio)
-        # Weights of mean one give penalties and leaf sizes the same meaning on any table.
-        response = Response(raw.y, raw.weight / raw.weight.mean(), raw.offset)
-        monotone = roles.monotone if roles else {}
-        listed = {name: order for name, order in portfolio.orders.items() if name in monotone}
-        schema = Schema.learn(
-            portfolio.features,
-            portfolio.volume,
-            portfolio.dates,
-            portfolio.orders,
-            {**listed, **portfolio.listed},
-        )
-        x, _ = schema.encode(portfolio.features)
-        frequency = portfolio.count
-        if frequency is not None and portfolio.exposure is not None:
-            frequency = frequency / portfolio.exposure
-        return cls(
-            family,
-            schema,
-            x,
-            response,
-            portfolio.volume,
-            family.claim_counts(portfolio),
-            portfolio.group,
-            monotone=monotone,
-            frequency=frequency,
-            relations=Relations.of(roles) if roles else Relations(),
-        )
-
-    def take(self, rows: Ints) -> Self:
-        """The rows at these positions."""
-        names = ("x", "exposure", "claims", "group", "start", "frequency")
-        arrays = {name: getattr(self, name) for name in names}
-        taken = {name: array[rows] for name, array in arrays.items() if array is not None}
-        return replace(self, response=self.response.take(rows), **taken)
-
-    def experience(self, cells: Ints, count: int) -> tuple[Floats, Floats]:
-        """The exposure and the claims in each of `count` cells, given each row's cell."""
-        exposure, claims = (
-            np.bincount(cells, each, count) for each in (self.exposure, self.claims)
-        )
-        # A family without claims has none to count, even in an empty cell.
-        return exposure, np.full(count, np.nan) if np.isnan(claims).any() else claims
-
-    def working_residuals(self) -> tuple[Floats, Floats]:
-        """What the null model leaves to explain, as least squares sees it; and the weights."""
-        family, response = self.family, self.response
-        eta = response.offset + family.balance(response)
-        information = family.information(eta)
-        weight = response.weight * information
-        return -family.slope(response.y, eta) / information, weight / weight.mean()
-
-    @property
-    def volume(self) -> Floats:
-        """What each row stands for, in proportion to its exposure and weight."""
-        response = self.response
-        return response.weight * (np.exp(response.offset) if self.family.exposure_is_offset else 1)
-
-    @property
-    def signs(self) -> list[int]:
-        """The required direction of each feature: 1, -1, or 0 for none."""
-        return [self.monotone.get(name, 0) for name in self.schema.names]
-
-    def stopping_split(self, seed: int) -> Split:
-        """Rows to fit on, and rows whose only job is to stop the fit."""
-        return holdout(self.response.y, self.group, STOPPING_SHARE, seed)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ from typing import Any
 from rsmtune.data.portfolio import Portfolio
 from rsmtune.doe.factors import Factor
 from rsmtune.errors import InputError
+from rsmtune.models.component import Component
 from rsmtune.models.families import Family
 from rsmtune.models.linear.glm import fit_glm
-from rsmtune.models.protocol import Base, Component, Learner, Relations, Settings, Task, Training
+from rsmtune.models.protocol import Base, Learner, Settings, Task
 from rsmtune.models.tariff.fitting import fit_tariff
+from rsmtune.models.training import Relations, Training
 from rsmtune.spec import Roles, Spec
 
 

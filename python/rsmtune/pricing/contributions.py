@@ -10,9 +10,9 @@ import pandas as pd
 from rsmtune.data.columns import Floats
 from rsmtune.data.schema import Schema
 from rsmtune.doe.frames import require_count
+from rsmtune.models.component import Component, Summand
 from rsmtune.models.composites import Blend
 from rsmtune.models.fitted import Model
-from rsmtune.models.protocol import Component, Summand
 
 # Exact values are measured against this many typical policies.
 _TYPICAL = 100

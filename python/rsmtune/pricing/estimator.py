@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from rsmtune.models.estimators import Estimator, Table
 from rsmtune.models.fitted import Model
 from rsmtune.models.linear.glm import fit_family
-from rsmtune.models.protocol import Training
 from rsmtune.models.setup import describe_task, with_base
 from rsmtune.models.tariff.learner import TariffLearner
+from rsmtune.models.training import Training
 from rsmtune.pricing.tariff import Tariff, own_tariff
 
 

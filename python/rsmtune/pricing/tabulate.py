@@ -11,8 +11,8 @@ from rsmtune.data.schema import Schema
 from rsmtune.models.linear import design
 from rsmtune.models.linear.expressions import nodes, steps_of
 from rsmtune.models.linear.glm import Linear
-from rsmtune.models.protocol import Training
 from rsmtune.models.tariff.tables import Axis, Table, Tables, entries
+from rsmtune.models.training import Training
 
 _FEWEST_BANDS, _MOST_BANDS, _MOST_CELLS, _ROUNDED_BANDS = 20, 300, 2500, 50
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from rsmtune.data.columns import Floats, Ints
-from rsmtune.models.protocol import Training
 from rsmtune.models.tariff.tables import Axis, Table, Tables, entries
+from rsmtune.models.training import Training
 
 
 def in_earlier_units(tables: Tables, prepared: Training, raw: Training) -> Tables | None:

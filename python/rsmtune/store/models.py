@@ -7,9 +7,9 @@ from pathlib import Path
 import rsmtune.models.registry  # noqa: F401 - this makes every built-in component known
 from rsmtune.data.schema import Schema
 from rsmtune.errors import reading
+from rsmtune.models.component import load_component
 from rsmtune.models.families import read_family
 from rsmtune.models.fitted import Model
-from rsmtune.models.protocol import load_component
 from rsmtune.models.tariff.tables import Tables
 from rsmtune.pricing.tariff import Tariff
 from rsmtune.store.json_files import read_json, write_json

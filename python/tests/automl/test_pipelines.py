@@ -20,9 +20,9 @@ from rsmtune.models.composites import Blend
 from rsmtune.models.families import find_family
 from rsmtune.models.fitted import Model
 from rsmtune.models.metrics import Actuals
-from rsmtune.models.protocol import Training
 from rsmtune.models.setup import describe_task
 from rsmtune.models.tariff.fitting import distil
+from rsmtune.models.training import Training
 from rsmtune.pricing.tariff import Tariff
 from rsmtune.spec import Roles
 from rsmtune.store.models import read_model, write_model

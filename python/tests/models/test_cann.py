@@ -16,7 +16,7 @@ from rsmtune.models.cann.kernel import WEIGHTS
 from rsmtune.models.cann.learner import LEARNING_RATES, CANNLearner, PopulationLearner
 from rsmtune.models.cann.trainer import Trainer
 from rsmtune.models.families import KINDS, find_family
-from rsmtune.models.protocol import Training
+from rsmtune.models.training import Training
 from rsmtune.spec import Roles
 from support import python
 

@@ -13,9 +13,9 @@ from rsmtune.data.portfolio import assemble
 from rsmtune.models.families import FAMILIES, NegativeBinomial, find_family
 from rsmtune.models.fitted import Model
 from rsmtune.models.linear.glm import fit_glm
-from rsmtune.models.protocol import Training
 from rsmtune.models.registry import find_learner
 from rsmtune.models.setup import check_settings, describe_task, with_base
+from rsmtune.models.training import Training
 from rsmtune.models.trees import catboost as catboost_module
 from rsmtune.spec import Roles
 from rsmtune.store.models import read_model, write_model

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rsmtune.data.bands import knots_among
 from rsmtune.data.columns import Floats, Ints
-from rsmtune.models.protocol import Training
+from rsmtune.models.training import Training
 
 Singles = NDArray[np.float32]
 Codes = NDArray[np.int32]

@@ -6,20 +6,20 @@ from typing import Any, ClassVar
 
 from rsmtune.doe.factors import Factor, Integer, Real
 from rsmtune.errors import InputError
+from rsmtune.models.component import Component
 from rsmtune.models.families import Family
 from rsmtune.models.libraries import import_library
 from rsmtune.models.linear.glm import GLM_REVISION
 from rsmtune.models.protocol import (
     AutoEntry,
     Base,
-    Component,
     Learner,
     Settings,
     Task,
-    Training,
     require_option,
     require_range,
 )
+from rsmtune.models.training import Training
 
 #: Rates at which each optimizer learns, in the order in which the RSM paper numbers them.
 #: Keras's own defaults (0.001, and 0.01 for SGD) leave Adagrad and Adadelta all but still.

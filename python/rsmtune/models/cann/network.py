@@ -11,7 +11,7 @@ import numpy as np
 from rsmtune.data.columns import Floats
 from rsmtune.errors import DivergedError
 from rsmtune.models.cann.inputs import Inputs, Singles
-from rsmtune.models.protocol import Component
+from rsmtune.models.component import Component
 
 _CHUNK = 4096
 

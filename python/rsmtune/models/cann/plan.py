@@ -13,7 +13,8 @@ from rsmtune.models.cann.inputs import Binnable, Codes, Inputs, Singles
 from rsmtune.models.cann.network import Network
 from rsmtune.models.cann.optimizers import Schedule
 from rsmtune.models.families import Response
-from rsmtune.models.protocol import Settings, Training
+from rsmtune.models.protocol import Settings
+from rsmtune.models.training import Training
 
 #: Rows are followed by this many more, which a trainer may read but gives no weight.
 PADDING = 128

@@ -18,7 +18,8 @@ from rsmtune.models.cann.architecture import Architecture
 from rsmtune.models.cann.network import Network
 from rsmtune.models.cann.optimizers import RULES, Schedule, Slots, State, Tensor, first_slots
 from rsmtune.models.cann.plan import Record, TrainingPlan
-from rsmtune.models.protocol import Settings, Training
+from rsmtune.models.protocol import Settings
+from rsmtune.models.training import Training
 
 #: A network's completed settings, and the numbers of epochs after which it is wanted.
 Request = tuple[Settings, Sequence[int]]

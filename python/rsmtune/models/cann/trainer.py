@@ -19,7 +19,8 @@ from rsmtune.models.cann.optimizers import RULES, first_slots
 from rsmtune.models.cann.plan import Record, TrainingPlan
 from rsmtune.models.families import KINDS
 from rsmtune.models.libraries import usable_threads
-from rsmtune.models.protocol import Settings, Training
+from rsmtune.models.protocol import Settings
+from rsmtune.models.training import Training
 
 # A batch is divided into a power of two of parts, each with at least this many rows.
 _PART_ROWS, _MOST_PARTS = 2048, 8

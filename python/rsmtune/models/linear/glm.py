@@ -15,6 +15,7 @@ from rsmtune.data.columns import Floats
 from rsmtune.data.schema import Schema
 from rsmtune.doe.factors import Factor, Integer, Real
 from rsmtune.errors import InputError
+from rsmtune.models.component import Component, Summand
 from rsmtune.models.families import Family
 from rsmtune.models.linear import design
 from rsmtune.models.linear.design import Basis, Term
@@ -23,19 +24,11 @@ from rsmtune.models.linear.expressions import nodes
 from rsmtune.models.linear.fisher import Design, maximise
 from rsmtune.models.linear.separation import fit_with_credibility
 from rsmtune.models.linear.terms import formula_terms
-from rsmtune.models.protocol import (
-    AutoEntry,
-    Component,
-    Learner,
-    Settings,
-    Summand,
-    Task,
-    Training,
-    require_range,
-)
+from rsmtune.models.protocol import AutoEntry, Learner, Settings, Task, require_range
 from rsmtune.models.tariff.fitting import fit_tariff
 from rsmtune.models.tariff.options import MOST_BINS
 from rsmtune.models.tariff.tables import Tables
+from rsmtune.models.training import Training
 
 #: What `auto` calls the automatic GLM.
 AUTOMATIC_GLM = "gam"

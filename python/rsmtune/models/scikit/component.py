@@ -11,8 +11,8 @@ import pandas as pd
 
 from rsmtune.data.columns import Floats
 from rsmtune.data.schema import Schema
+from rsmtune.models.component import Component
 from rsmtune.models.families import Family, read_family
-from rsmtune.models.protocol import Component
 from rsmtune.models.scikit.files import read_estimator, write_estimator
 
 FLOOR = 1e-6  # the least prediction, as a share of the mean

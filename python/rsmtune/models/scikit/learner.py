@@ -14,12 +14,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from rsmtune.data.columns import Floats
 from rsmtune.errors import InputError
-from rsmtune.models.protocol import Component, Learner, Settings, Task, Training
+from rsmtune.models.component import Component
+from rsmtune.models.protocol import Learner, Settings, Task
 from rsmtune.models.scikit.component import FLOOR, FittedEstimator, is_classifier, model_input
 from rsmtune.models.scikit.files import (
     refuse_unstorable,
     unusual_types,
 )
+from rsmtune.models.training import Training
 
 
 def _library(estimator: Any) -> str:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rsmtune.data.columns import Floats, Ints
-from rsmtune.models.protocol import Training
 from rsmtune.models.tariff.bins import NO_BIN, Bins, Grouping
 from rsmtune.models.tariff.detailed import Term
 from rsmtune.models.tariff.intervals import cell_errors, spread_in_groups
 from rsmtune.models.tariff.monotone import made_exact
 from rsmtune.models.tariff.refitting import TOLERANCE, Goal, Refitted
 from rsmtune.models.tariff.tables import Axis, Table, Tables
+from rsmtune.models.training import Training
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ import numpy as np
 from rsmtune.data.columns import Floats
 from rsmtune.models.families import Response
 from rsmtune.models.linear.dispersion import robust_dispersion
-from rsmtune.models.protocol import Training
 from rsmtune.models.tariff.assembly import assemble_tables
 from rsmtune.models.tariff.bins import Bins, cell_totals, level_bins, map_bins, number_bins
 from rsmtune.models.tariff.cells import CellDesign
@@ -27,6 +26,7 @@ from rsmtune.models.tariff.options import MOST_CELLS, TariffOptions
 from rsmtune.models.tariff.refitting import Goal, Refitted
 from rsmtune.models.tariff.residuals import Residuals
 from rsmtune.models.tariff.tables import Table, Tables, entries
+from rsmtune.models.training import Training
 
 # A loss, as a chi-square, that no experience could show. It is allowed however small the gain.
 _UNNOTICEABLE_LOSS = 0.5

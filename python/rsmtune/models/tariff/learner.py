@@ -6,18 +6,11 @@ from typing import Any, ClassVar
 
 from rsmtune.data.portfolio import Portfolio
 from rsmtune.doe.factors import Factor, Integer, Real
-from rsmtune.models.protocol import (
-    AutoEntry,
-    Base,
-    Component,
-    Learner,
-    Settings,
-    Task,
-    Training,
-    require_option,
-)
+from rsmtune.models.component import Component
+from rsmtune.models.protocol import AutoEntry, Base, Learner, Settings, Task, require_option
 from rsmtune.models.tariff.fitting import TariffFit
 from rsmtune.models.tariff.options import TariffOptions
+from rsmtune.models.training import Training
 
 _SIZES = (1, 5, 10, 20, 35, 50, 100, 200, 350, 500, 1000, 2000, None)
 # Tariffs that differ only in these settings come from one detailed model.

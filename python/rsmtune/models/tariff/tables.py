@@ -14,7 +14,7 @@ import pandas as pd
 from rsmtune.data.bands import band_names, band_of, time_band_names, whole_band_names
 from rsmtune.data.columns import OTHER, Floats, Ints
 from rsmtune.data.schema import Column, Schema
-from rsmtune.models.protocol import Component, Summand
+from rsmtune.models.component import Component, Summand
 
 
 @dataclass(frozen=True)

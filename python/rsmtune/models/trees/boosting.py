@@ -8,17 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rsmtune.data.columns import Floats, Ints
+from rsmtune.models.component import Component
 from rsmtune.models.families import Family
 from rsmtune.models.libraries import usable_threads
-from rsmtune.models.protocol import (
-    Component,
-    Learner,
-    Settings,
-    Task,
-    Training,
-    require_option,
-    require_range,
-)
+from rsmtune.models.protocol import Learner, Settings, Task, require_option, require_range
+from rsmtune.models.training import Training
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import pandas as pd
 from rsmtune.data.columns import Floats
 from rsmtune.doe.factors import Factor, Integer, Real
 from rsmtune.errors import InputError, SetupError
+from rsmtune.models.component import Component
 from rsmtune.models.families import (
     Binomial,
     BinomialOverExposure,
@@ -24,7 +25,8 @@ from rsmtune.models.families import (
 )
 from rsmtune.models.libraries import import_library, usable_threads
 from rsmtune.models.linear.glm import GLM_REVISION, fit_glm
-from rsmtune.models.protocol import AutoEntry, Component, Learner, Settings, Task, Training
+from rsmtune.models.protocol import AutoEntry, Learner, Settings, Task
+from rsmtune.models.training import Training
 from rsmtune.models.trees.boosting import BoostedTrees, Boosting, Problem, prediction_threads
 from rsmtune.models.trees.gpu_check import refuse_wrong_gpu_fit
 

@@ -10,8 +10,9 @@ from rsmtune.errors import InputError
 from rsmtune.models.estimators import Estimator, Table
 from rsmtune.models.fitted import Model
 from rsmtune.models.linear.glm import fit_family
-from rsmtune.models.protocol import Learner, Training
+from rsmtune.models.protocol import Learner
 from rsmtune.models.setup import check_settings, describe_task
+from rsmtune.models.training import Training
 from rsmtune.models.trees.catboost import CatBoostLearner
 from rsmtune.models.trees.forest import ForestLearner
 from rsmtune.models.trees.lightgbm import LightGBMLearner

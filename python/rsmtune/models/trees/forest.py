@@ -10,9 +10,11 @@ import numpy as np
 
 from rsmtune.data.columns import Floats
 from rsmtune.doe.factors import Factor, Integer, Real
+from rsmtune.models.component import Component
 from rsmtune.models.families import Family, read_family
 from rsmtune.models.libraries import import_library
-from rsmtune.models.protocol import Component, Learner, Settings, Task, Training, require_range
+from rsmtune.models.protocol import Learner, Settings, Task, require_range
+from rsmtune.models.training import Training
 from rsmtune.models.trees.boosting import usual_leaf_size
 from rsmtune.models.trees.lightgbm import REPEATABLE, LightGBMTrees
 

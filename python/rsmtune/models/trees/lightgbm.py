@@ -10,9 +10,11 @@ import numpy as np
 
 from rsmtune.data.columns import Floats
 from rsmtune.doe.factors import Factor, Integer, Real
+from rsmtune.models.component import Component
 from rsmtune.models.families import Binomial, Family, Gamma, Gaussian, Poisson, Tweedie
 from rsmtune.models.libraries import import_library
-from rsmtune.models.protocol import AutoEntry, Component, Settings, Task, Training
+from rsmtune.models.protocol import AutoEntry, Settings, Task
+from rsmtune.models.training import Training
 from rsmtune.models.trees.boosting import (
     BoostedTrees,
     Boosting,
