@@ -31,17 +31,17 @@ STUDIES = {
     "large-glm": ("glm", 1, "large"),
     "large-tariff": ("tariff", 1, "large"),
     "large-lightgbm": ("lightgbm", 1, "large"),
-    "large-catboost": ("catboost", 1, "large"),
+    "medium-catboost": ("catboost", 1, "medium"),
 }
 #: Each use of a study: the command, the study and the table.
 USES = {
     "report": ("report", "large-glm", None),
     "predict-small": ("predict", "large-glm", "small"),
     "predict": ("predict", "large-glm", "large"),
-    "explain-glm": ("explain", "large-glm", "medium"),
-    "explain-tariff": ("explain", "large-tariff", "medium"),
+    "explain-glm": ("explain", "large-glm", "large"),
+    "explain-tariff": ("explain", "large-tariff", "large"),
     "explain-lightgbm": ("explain", "large-lightgbm", "medium"),
-    "explain-catboost": ("explain", "large-catboost", "medium"),
+    "explain-catboost": ("explain", "medium-catboost", "medium"),
 }
 
 parser = argparse.ArgumentParser()
@@ -85,7 +85,7 @@ def use_programs(name, study):
         return f"report {study}", None, None
     method = "contributions" if verb == "explain" else verb
     return (
-        f"{verb} {study} {size}.csv --out scored.csv --overwrite",
+        f"{verb} {study} {size}.csv --out scored.csv",
         f"rt.load_result('{study}').{method}(rt.read_table('{size}.csv'))",
         f"x <- {method}(load_result('{study}'), read.csv('{size}.csv'))",
     )
@@ -102,6 +102,7 @@ def timed(name, way):
         if not (folder / f"{owner}-{study}").exists():
             timed(study, "earlier" if way == "earlier" else "command")
         flags, in_python, in_r = use_programs(name, f"{owner}-{study}")
+        (folder / "scored.csv").unlink(missing_ok=True)
     command = {
         "python": in_python and [sys.executable, "-c", f"import rsmtune as rt; {in_python}"],
         "r": in_r and ["Rscript", "-e", f"library(rsmtune); {in_r}"],

@@ -22,9 +22,14 @@ R_GLM = """d <- read.csv(commandArgs(TRUE), stringsAsFactors = TRUE)
 cat(system.time(glm(ClaimNb ~ . - Exposure + offset(log(Exposure)), poisson, d))[[3]])"""
 
 if name == "rows":
+    # Each copy draws its own claims. A network would otherwise go on learning the rows by heart.
+    x, years = policies.iloc[:, 2:], policies.Exposure
+    expected = rt.TariffModel().fit(x, policies.ClaimNb, exposure=years).predict(x, exposure=years)
     for times in (1, 10):
-        pd.concat([policies] * times).to_parquet(data := folder / f"times-{times}.parquet")
-        flags = "--target ClaimNb --exposure Exposure --param epochs=3"
+        claims = np.random.default_rng(0).poisson(np.tile(expected, times))
+        data = folder / f"times-{times}.parquet"
+        pd.concat([policies] * times).assign(ClaimNb=claims).to_parquet(data)
+        flags = "--target ClaimNb --exposure Exposure"
         took, sizes = watched("tune", data, *flags.split(), "--out", folder / f"times-{times}")
         print(
             f"{times * len(policies):,} rows: {took:.0f} s, at most {max(sizes):.1f} GiB",

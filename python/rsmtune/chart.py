@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rsmtune.chart_layout import FONT_SIZE, Panel, fit_into
+
+_WIDTH = 4.6  # of a chart, in inches
 _COLOURS = ["#0b5394", "#d55e00", "#009e73", "#8e5fa8", "#b8860b", "#56b4e9", "#cc79a7", "#555555"]
 _STYLE = {
-    "font.size": 8,
+    "font.size": FONT_SIZE,
     "text.parse_math": False,
     "text.usetex": False,
     "svg.fonttype": "none",
@@ -98,6 +101,7 @@ class Chart:
 
     def _marks(self, axes: Any) -> None:
         data, tall = self.data, self.kind == "sideways"
+        axes.locator_params(nbins=5)
         if not pd.api.types.is_numeric_dtype(data["x"]):
             places, names = pd.factorize(data["x"])
             data, ticks = data.assign(x=places), (range(len(names)), [_short(n, 32) for n in names])
@@ -151,7 +155,10 @@ class Chart:
             axes.scatter(runs["x"], runs["y"], runs["z"], color="black", s=5)
             axes.locator_params(nbins=4)
             return
-        axes.figure.colorbar(axes.contourf(x, y, grid, 12, cmap="viridis"), label=self.z_label)
+        axes.locator_params(nbins=5)
+        contours = axes.contourf(x, y, grid, 12, cmap="viridis")
+        scale = axes.inset_axes((1.04, 0, 0.04, 1))
+        axes.figure.colorbar(contours, cax=scale, label=self.z_label)
         axes.plot(runs["x"], runs["y"], "o", color="white", mec="black", ms=4)
         if "line" in layer:
             axes.plot(layer["line"]["x"], layer["line"]["y"], color=_COLOURS[1])
@@ -164,13 +171,14 @@ def figure_of(charts: Sequence[Chart]) -> Any:
     columns = min(len(charts), 3)
     rows = -(-len(charts) // columns)
     with _style():
-        figure = Figure((4.6 * columns, rows * max(c.height for c in charts)))
-        for place, chart in enumerate(charts, 1):
+        height = max(chart.height for chart in charts)
+        figure = Figure((_WIDTH * columns, rows * height))
+        for place, chart in enumerate(charts):
+            row, column = divmod(place, columns)
             projection = "3d" if chart.kind == "surface" else None
-            chart.draw(figure.add_subplot(rows, columns, place, projection=projection))
-        # A figure that keeps a layout engine is drawn twice when it is saved.
-        figure.tight_layout()
-        figure.set_layout_engine(None)
+            axes = figure.add_axes((0, 0, 1 / columns, 1 / rows), projection=projection)
+            chart.draw(axes)
+            fit_into(axes, Panel(column * _WIDTH, (rows - 1 - row) * height, _WIDTH, height))
     return figure
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,9 +55,11 @@ def typed_table(
     grid: pd.DataFrame, name: str, typing: Typing, originals: pd.DataFrame | None = None
 ) -> Contents:
     """Type a grid whose first row is the header. `originals` are a workbook's own values."""
-    columns = {position: Texts.of(column) for position, column in grid.items()}
+    with ThreadPoolExecutor() as threads:
+        distinct = threads.map(Texts.of, (column for _, column in grid.items()))
+        columns = dict(zip(grid.columns, distinct, strict=True))
     columns = {position: texts for position, texts in columns.items() if any(texts.distinct)}
-    is_filled = np.column_stack([(t.distinct != "").to_numpy()[t.places] for t in columns.values()])
+    is_filled = np.array([(t.distinct != "").to_numpy()[t.places] for t in columns.values()]).T
     rows = np.flatnonzero(is_filled.any(axis=1) & ~_repeats_header(list(columns.values())))
     rows = _without_footnotes(rows, list(columns.values()), is_filled)
     names = _column_names(list(columns.values()), name)

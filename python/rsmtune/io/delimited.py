@@ -43,7 +43,8 @@ def read_grid(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str]:
     except csv.Error as error:
         raise InputError(f"{path.name} has a quote that is never closed: {error}") from error
     grid = _split(text.split("\n", shape.title_lines)[-1], shape, path.name)
-    _refuse_swallowed_rows(grid, shape, path.name)
+    if '"' in text:
+        _refuse_swallowed_rows(grid, shape, path.name)
     return grid, shape.separator
 
 
@@ -58,7 +59,7 @@ def _decoded(path: Path, encoding: str | None) -> str:
     decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if decoded is None or "\0" in (text := str(decoded)):
         raise InputError(f"{path.name} is not {encoding or 'UTF-8'} text. Name its `encoding`.")
-    return io.StringIO(text, newline=None).read()
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
 
 def _shape(text: str, name: str) -> _Shape:

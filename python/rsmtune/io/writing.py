@@ -4,6 +4,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from rsmtune.termination import unwinding_on_termination
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 TABLE_ENDINGS = (*_SEPARATORS, ".xlsx", ".parquet")
 _MOST_SHEET_ROWS = 1_048_575
+_ROWS_A_THREAD = 20_000
 # Text that starts like this is run as a formula, unless it is only a signed number.
 _FORMULA_START, _SIGNED_NUMBER = "[=+@\t\r-]", r"[+-][\d.,' ]*(?:[eE][+-]?\d+|%)?"
 
@@ -103,9 +105,16 @@ def _write_delimited(table: pd.DataFrame, path: Path, separator: str) -> None:
         delimiter=separator,
         quoting_style="needed" if needs_quotes else "none",
     )
-    with path.open("wb") as file:
+
+    def as_lines(rows: pyarrow.RecordBatch) -> pyarrow.Buffer:
+        lines = pyarrow.BufferOutputStream()
+        pyarrow.csv.write_csv(rows, lines, options)
+        return lines.getvalue()
+
+    batches = pyarrow.Table.from_pandas(safe, preserve_index=False).to_batches(_ROWS_A_THREAD)
+    with path.open("wb") as file, ThreadPoolExecutor() as threads:
         safe[:0].to_csv(file, sep=separator, index=False, lineterminator="\n")
-        pyarrow.csv.write_csv(pyarrow.Table.from_pandas(safe, preserve_index=False), file, options)
+        file.writelines(threads.map(as_lines, batches))
 
 
 def _without_formulas(column: pd.Series) -> pd.Series:

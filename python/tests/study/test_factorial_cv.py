@@ -124,3 +124,16 @@ def test_each_statistic_ranks_in_its_own_direction_also_when_stored(table, tmp_p
     assert result.best == {"iterations": 60}
     for metric in ("fit", "rmse", "max"):
         assert result.ranking(metric).iterations.tolist() == [60, 2]
+
+
+@pytest.mark.parametrize("ignored", [[], ["VehBrand", "Region", "VehGas"]])
+def test_a_pool_that_serves_many_fits_gives_the_trees_of_a_new_one(policies, ignored, monkeypatch):
+    def losses():
+        grid = {"depth": [3, 5], "border_count": [16, 254], "l2_leaf_reg": [2, 5]}
+        table, params = policies[:3000].drop(columns=ignored), {"iterations": 10}
+        result = rt.factorial_cv(table, **CLAIMS, grid=grid, params=params, folds=2)
+        return result.scores["deviance"].tolist()
+
+    with_kept_pools = losses()
+    monkeypatch.setattr("rsmtune.models.trees.catboost._MOST_ROWS_FOR_BORDERS", 0)
+    assert with_kept_pools == losses()

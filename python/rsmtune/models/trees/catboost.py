@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -50,6 +51,9 @@ _FAMILY_OF_LOSS: dict[str, type[Family]] = {
 # CatBoost's own learning rate wherever it does not derive one from the rows and the trees.
 _PLAIN_RATE = 0.03
 _TRIAL_FIT: Settings = {"iterations": 50, "learning_rate": 0.1, "leaf_estimation_iterations": 1}
+_USUAL_BORDER_COUNT = 254
+# Of more rows, CatBoost draws a sample to place the borders, so that they depend on the fit's seed.
+_MOST_ROWS_FOR_BORDERS = 200_000
 # The losses that this process's GPU has fitted about as well as the CPU.
 _PROVEN_ON_GPU: set[str] = set()
 
@@ -90,6 +94,22 @@ def _pool(x: Floats, categorical: Sequence[int], **fields: Any) -> Any:
         return Pool(np.asfortranarray(x, dtype=np.float32), **fields)
     types = {j: np.int32 if j in categorical else np.float32 for j in range(x.shape[1])}
     return Pool(pd.DataFrame(x).astype(types), cat_features=list(categorical), **fields)
+
+
+def _kept_pool(training: Training, settings: Settings, make_pool: Callable[[], Any]) -> Any:
+    """The pool of all training rows, which is made once for all of a thread's fits on them."""
+    if settings["task_type"] != "CPU" or len(training.x) > _MOST_ROWS_FOR_BORDERS:
+        return make_pool()
+    key = f"catboost pool of thread {threading.get_ident()}"
+    border_count = settings.get("border_count", _USUAL_BORDER_COUNT)
+    known_count, pool = training.derived.get(key, (None, None))
+    if known_count != border_count:
+        pool = make_pool()
+        # With categories, placing the borders beforehand would change the trees.
+        if not training.schema.categorical:
+            pool.quantize(border_count=border_count)
+        training.derived[key] = border_count, pool
+    return pool
 
 
 def _why_unusable(name: str, settings: Settings) -> str | None:
@@ -372,7 +392,8 @@ class CatBoostLearner(Boosting):
             # By default constraints turn on a shrinkage that rescales the earlier trees.
             params.update(monotone_constraints=training.signs, model_shrink_rate=0)
         if stopping is None:
-            return _trained(params, pool(fitting), metric_period=params["iterations"]), []
+            rows = _kept_pool(training, params, partial(pool, fitting))
+            return _trained(params, rows, metric_period=params["iterations"]), []
         watching = {"early_stopping_rounds": patience, "use_best_model": False}
         model = _trained(params, pool(fitting), eval_set=pool(stopping), **watching)
         return model, next(iter(model.get_evals_result()["validation"].values()))
