@@ -14,6 +14,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 import rsmtune as rt
 from timing import seconds
 
@@ -50,13 +52,16 @@ parser.add_argument("--table", choices=TABLES, default="freMTPL2freq")
 parser.add_argument("--earlier", type=Path)
 parser.add_argument("--only", nargs="+", choices=[*STUDIES, *USES], default=[*STUDIES, *USES])
 parser.add_argument("--through", nargs="+", default=["command", "python", "r"])
+parser.add_argument("--rounds", type=int, default=1, help="of which the median is given")
 given = parser.parse_args()
 folder, (target, exposure, ignored) = given.folder.resolve() / given.table, TABLES[given.table]
 
 
 def write_tables():
     folder.mkdir(parents=True, exist_ok=True)
-    policies = rt.load(given.table).drop(columns=ignored).sample(frac=1, random_state=0)
+    source = Path(os.environ["RSMTUNE_DATA"]) / "casdatasets-current" / f"{given.table}.rda"
+    policies = rt.load(given.table) if given.table == "freMTPL2freq" else rt.read_table(source)
+    policies = policies.drop(columns=ignored).sample(frac=1, random_state=0)
     for size, rows in {"small": 5000, "medium": 100_000, "large": len(policies)}.items():
         policies[:rows].to_csv(folder / f"{size}.csv", index=False)
 
@@ -120,9 +125,10 @@ def timed(name, way):
 if not (folder / "large.csv").exists():
     write_tables()
 for name in given.only:
-    times = {way: timed(name, way) for way in given.through}
-    line = ", ".join(f"{way} {took:.1f} s" for way, took in times.items() if took)
-    if given.earlier and "tariff" not in name:
-        earlier = timed(name, "earlier")
-        line += f"; the earlier command {earlier:.1f} s, ratio {earlier / times['command']:.1f}"
+    ways = given.through + ["earlier"] * bool(given.earlier and "tariff" not in name)
+    rounds = pd.DataFrame({way: timed(name, way) for way in ways} for _ in range(given.rounds))
+    medians = rounds.dropna(axis="columns").median()
+    line = ", ".join(f"{way} {took:.1f} s" for way, took in medians.items())
+    if "earlier" in ways:
+        line += f", ratio {(rounds['earlier'] / rounds['command']).median():.1f}"
     print(f"{name}: {line}", flush=True)
