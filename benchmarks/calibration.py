@@ -1,6 +1,6 @@
 """Do verdicts and intervals mean what they say? By simulation.
 
-python benchmarks/calibration.py verdict|effects|tune|folds|proposal|tariff [STUDIES]
+python benchmarks/calibration.py verdict|sensitivity|effects|tune|folds|proposal|tariff [STUDIES]
 """
 
 import os
@@ -43,6 +43,43 @@ def verdict(studies):
                 f"gain {gain}, {factors} factors, {budget} runs: {improved / studies:.1%}",
                 flush=True,
             )
+
+
+#: Each moves the loss by one across a factor's range.
+PROFILES = {
+    "slope": lambda x: x / 2,
+    "bowl": lambda x: x**2,
+    "valley": lambda x: (x - 0.5) ** 2 / 2.25,
+}
+
+
+def sensitivity(studies):
+    """Of seven factors, three each move the loss by six noise deviations. Are they named?"""
+    grid, names = np.linspace(-1, 1, 201), list(cube(7))
+    for size in (6, 0):
+        named, covered = [], []
+        for seed in range(studies):
+            rng = np.random.default_rng(seed)
+            order, signs = rng.permutation(names), rng.choice([-1, 1], 3)
+            active = list(zip(order, signs, PROFILES.values(), strict=False))
+
+            def objective(settings, rng=rng, active=active, size=size):
+                return size * sum(f(sign * settings[n]) for n, sign, f in active) + rng.normal()
+
+            result = rt.minimize(objective, cube(7), seed=seed, **QUIET)
+            table = result.sensitivity.set_index("factor").loc[order]
+            rises = [size * (f(grid).max() - f(sign * result.best[n])) for n, sign, f in active]
+            truth = np.r_[rises, np.zeros(4)]
+            named.append(table.matters.to_numpy())
+            covered.append((table.conf_low <= truth) & (truth <= table.conf_high))
+        named, first_inert = np.array(named), 3 if size else 0
+        shares = dict(zip(PROFILES, named[:, :3].mean(axis=0).round(2).tolist(), strict=True))
+        print(
+            f"size {size}: named {shares}; "
+            f"a false one in {named[:, first_inert:].any(axis=1).mean():.0%} of studies; "
+            f"the first three intervals hold {np.mean(np.array(covered)[:, :3]):.0%}",
+            flush=True,
+        )
 
 
 SHAPES = {
@@ -168,6 +205,7 @@ def tariff(portfolios):
 if __name__ == "__main__":
     checks = {
         "verdict": (verdict, 200),
+        "sensitivity": (sensitivity, 100),
         "effects": (effects, 50),
         "tune": (tune, 60),
         "folds": (folds, 200),

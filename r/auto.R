@@ -1,15 +1,15 @@
 #' Choose a whole pipeline
 #'
-#' Chooses the preprocessing, the model and its settings together, joins the best into an ensemble
-#' where that validates better, and tests the result against the first model, untuned: by
-#' default the tariff.
+#' Chooses the preprocessing, the model and its settings together, and tests the result against the
+#' first model, untuned: by default the tariff. A tariff or a GLM is handed over unless another model,
+#' or an ensemble, is shown to be better on the validation rows.
 #'
 #' @param target A column's name, or a formula of columns in which `offset(log(x))` names the
 #'   exposure.
 #' @param models Some of `"tariff"`, `"lightgbm"`, `"gam"`, `"glm"`, `"catboost"`, `"cann"` and
 #'   `"forest"`; in a list, also [sklearn_estimator()]s.
 #' @param ensemble `"stacking"`, `"bagging"`, `"boosting"` or `"none"`.
-#' @param budget The most runs, 60 by default.
+#' @param budget The most runs: by default 60, or 300 with a `time_limit`, so that the time is used.
 #' @param strategy `"sequential"`, `"random"` or `"optuna"`.
 #' @param ray The `"HOST:PORT"` of a running Ray cluster.
 #' @inheritParams rt_tune

@@ -2,8 +2,9 @@
 #'
 #' What [rt_tune()], [auto()], [minimize()] and [factorial_cv()] return is R data alone, the model
 #' included, so it survives `saveRDS()`. Its parts are `best`, `runs`, `effects`, `test` and
-#' `notes`. A search adds `verdict`, `comparisons`, `noise`, `region`, `cheapest` and
-#' `surfaces`; on a table, also `review`, a list of tables, and the rating tables in `tariff` and
+#' `notes`. A search adds `verdict`, `comparisons`, `noise`, `region`, `cheapest`, `surfaces`,
+#' `sensitivity` (the most that the loss rises as each factor alone leaves its best value, and whether it
+#' `matters`) and `changes` (each changed factor's share of the gain over the default); on a table, also `review`, a list of tables, and the rating tables in `tariff` and
 #' `cells`. Where a tariff was tuned, `sizes` has its validation deviance at each size. A factorial
 #' adds `scores`, `fold_effects` and `decision`.
 #'
@@ -33,7 +34,7 @@
 NULL
 
 new_result <- function(parts, replay = NULL) {
-  for (name in c("effects", "comparisons", "audit")) {
+  for (name in c("effects", "sensitivity", "changes", "comparisons", "audit")) {
     if (!is.null(parts[[name]])) parts[[name]] <- broom_names(parts[[name]])
   }
   parts$surfaces <- if (length(parts$surfaces)) lapply(parts$surfaces, new_surface)
@@ -59,7 +60,7 @@ print.rsmtune_result <- function(x, ...) {
 #' @export
 summary.rsmtune_result <- function(object, ...) {
   rlang::check_dots_empty()
-  parts <- c("text", "effects", "comparisons", "region", "decision", "leaderboard", "ensemble")
+  parts <- c("text", "sensitivity", "changes", "effects", "comparisons", "region", "decision", "leaderboard", "ensemble")
   structure(Filter(Negate(is.null), unclass(object)[parts]), class = "rsmtune_summary")
 }
 

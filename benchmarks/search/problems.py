@@ -23,14 +23,20 @@ DEVELOPMENT = (
     "hartmann-6",
     "rosenbrock-4",
     "sparse-bowl-12",
-)
-KEPT_ASIDE = (
     "lightgbm-freMTPL2",
     "catboost-LGPIF",
     "cann-freMTPL2",
     "lightgbm-LGPIF",
     "branin-2",
     "ackley-5",
+)
+KEPT_ASIDE = (
+    "lightgbm-norauto",
+    "lightgbm-pg17severity",
+    "catboost-fremotor1",
+    "cann-pg17",
+    "levy-4",
+    "styblinski-3",
 )
 
 LIGHTGBM = {
@@ -68,6 +74,10 @@ REAL = {
     "catboost-LGPIF": (CATBOOST, {"border_count": 32}),
     "cann-freMTPL2": (CANN, {"averaging": 1.0, "bins": 32}),
     "lightgbm-LGPIF": (LIGHTGBM, {"bagging_fraction": 0.8}),
+    "lightgbm-norauto": (LIGHTGBM, {"bagging_fraction": 0.8}),
+    "lightgbm-pg17severity": (LIGHTGBM, {"bagging_fraction": 0.8}),
+    "catboost-fremotor1": (CATBOOST, {"border_count": 32}),
+    "cann-pg17": (CANN, {"averaging": 1.0}),
 }
 
 
@@ -178,6 +188,18 @@ def ackley(x):
     return 20 + np.e - 20 * np.exp(-0.2 * np.sqrt((x**2).mean(axis=1))) - ripples
 
 
+def levy(x):
+    w = 1 + 5 * (x - [-0.5, 0.35, 0.55, -0.25]) / 4
+    inner = (w[:, :-1] - 1) ** 2 * (1 + 10 * np.sin(np.pi * w[:, :-1] + 1) ** 2)
+    last = (w[:, -1] - 1) ** 2 * (1 + np.sin(2 * np.pi * w[:, -1]) ** 2)
+    return np.sin(np.pi * w[:, 0]) ** 2 + inner.sum(axis=1) + last
+
+
+def styblinski_tang(x):
+    x = 4.5 * x * [1, -1, 1]
+    return (x**4 - 16 * x**2 + 5 * x).sum(axis=1) / 2
+
+
 #: Each function, its noise (2 to 5% of a typical excess), and its least value where known.
 ANALYTIC = {
     "hartmann-6": (hartmann, 0.1, -3.32237),
@@ -185,6 +207,8 @@ ANALYTIC = {
     "sparse-bowl-12": (sparse_bowl, 0.12, np.inf),
     "branin-2": (branin, 1.0, 0.397887),
     "ackley-5": (ackley, 0.3, 0.0),
+    "levy-4": (levy, 0.4, 0.0),
+    "styblinski-3": (styblinski_tang, 2.5, -117.4985),
 }
 
 

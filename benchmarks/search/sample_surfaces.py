@@ -12,12 +12,14 @@ import time
 from pathlib import Path
 
 os.environ.update(TF_NUM_INTRAOP_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+sys.path.append(str(Path(__file__).parents[1]))
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_diabetes
 
 import rsmtune as rt
+from portfolios import PORTFOLIOS
 from problems import REAL, SURFACES
 from rsmtune.data.portfolio import assemble
 from rsmtune.data.splits import holdout
@@ -31,6 +33,13 @@ from rsmtune.models.training import Training
 from rsmtune.spec import Roles
 
 SPREAD, NEAR_BEST, REPLICATED = 160, 80, 8
+#: Tables from `portfolios.py`: the portfolio, the task and the most rows.
+SHARED = {
+    "norauto": ("norauto", "frequency", 60_000),
+    "pg17severity": ("pg17trainpol", "severity", 20_000),
+    "pg17": ("pg17trainpol", "frequency", 40_000),
+    "fremotor1": ("fremotor1", "frequency", 20_000),
+}
 
 
 def table(name):
@@ -49,6 +58,13 @@ def table(name):
         return features.assign(y=np.log1p(fund.yAvgBC)), Roles("y"), "gaussian"
     if name == "diabetes":
         return load_diabetes(as_frame=True).frame, Roles("target"), "gaussian"
+    if name in SHARED:
+        portfolio, task, rows = SHARED[name]
+        family, policies = PORTFOLIOS[portfolio]()[task]
+        # A column of thousands of levels would take most of the time.
+        is_wide = policies.select_dtypes(exclude="number").nunique() > 200
+        policies = policies.drop(columns=["group", *is_wide.index[is_wide]])
+        return policies.sample(min(rows, len(policies)), random_state=0), Roles("y", "e"), family
     policies = rt.simulate_portfolio(40_000, seed=7)
     return policies, Roles("ClaimNb", "Exposure", ignore=["TrueFrequency"]), "poisson"
 

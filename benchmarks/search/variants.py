@@ -131,6 +131,14 @@ class FreePoints(Sequential):
         return Surrogate.fit(data, self.prior, self.model.theta if self.model else None)
 
 
+class NoProbes(Sequential):
+    """The runs that would measure the sensitivity go to the refinement."""
+
+    def batches(self):
+        self.most_probes = 0
+        return super().batches()
+
+
 def variant(kind, **options):
     def make(task, seed, budget):
         strategy = kind(task.space, seed, budget, **options)
@@ -144,6 +152,7 @@ VARIANTS = {
     "rsmtune": variant(Sequential),
     "batch-1": variant(Sequential, batch_size=1),
     "batch-4": variant(Sequential, batch_size=4),
+    "no-probes": variant(NoProbes),
     "quadratic-only": variant(QuadraticOnly),
     "no-heredity": variant(NoHeredity),
     "no-warp": variant(NoWarp),

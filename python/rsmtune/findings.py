@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from platform import python_version
 from typing import Any, Literal
@@ -15,6 +15,7 @@ from rsmtune.doe.factors import Settings
 from rsmtune.doe.surface import Surface
 from rsmtune.models.fitted import Model
 from rsmtune.pricing.tariff import Tariff
+from rsmtune.search.sensitivity import CHANGE_COLUMNS, SENSITIVITY_COLUMNS
 from rsmtune.search.trials import Run
 from rsmtune.search.verdict import Verdict
 
@@ -37,6 +38,10 @@ _LIBRARIES = (
 def badness(value: Any, direction: Direction) -> Any:
     """A metric's value, turned so that lower is better."""
     return abs(value) if direction == "zero" else -value if direction == "maximize" else value
+
+
+def _no_rows(columns: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(columns=columns)
 
 
 @cache
@@ -76,6 +81,8 @@ class SearchFindings(Findings):
     tolerance: float
     region: pd.DataFrame
     cheapest: Settings
+    sensitivity: pd.DataFrame = field(default_factory=partial(_no_rows, SENSITIVITY_COLUMNS))
+    changes: pd.DataFrame = field(default_factory=partial(_no_rows, CHANGE_COLUMNS))
     surfaces: dict[str, Surface] = field(default_factory=dict)
     actual_over_expected: float | None = None
     test_actual_over_expected: float | None = None

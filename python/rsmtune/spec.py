@@ -310,7 +310,7 @@ class AutoOptions:
     )
     objective: Any = declare("deviance", _OBJECTIVE, str)
     ensemble: str | None = declare("stacking", "stacking, bagging, boosting or none.", str)
-    budget: int | None = declare(None, "The most runs: 60.", int)
+    budget: int | None = declare(None, "The most runs: 60, or with a time limit 300.", int)
     strategy: Any = declare(
         "sequential", "sequential, random or optuna. A call may give any Optuna sampler.", str
     )

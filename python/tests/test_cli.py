@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -119,11 +120,16 @@ def test_errors_are_one_plain_message(home, tmp_path, arguments, message):
     assert message in done.output
 
 
-def test_the_demo_beats_the_glm_on_simulated_data(tmp_path):
-    done = invoke("demo", "--rows", 30_000, "--budget", 2, "--workers", 1, "--out", tmp_path)
+def test_the_demo_beats_its_rivals_and_ends_by_naming_its_report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rsmtune-demo").mkdir()
+    done = invoke("demo", "--rows", 30_000, "--budget", 2, "--workers", 1)
     assert "Simulated data" in done.output
-    test = rt.load_result(tmp_path).test
-    assert test["baseline"] < test["model"] < test["glm"] < test["null"]
+    report = Path(done.stdout.split()[-1].rstrip("."))
+    assert report == Path("rsmtune-demo-2/report.html")
+    assert report.exists()
+    test = rt.load_result(report.parent).test
+    assert test["model"] < test["glm"] < test["baseline"] < test["null"]
 
 
 def test_importing_and_predicting_load_no_heavy_library(home):

@@ -9,15 +9,12 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.automl.candidates import candidates, known_entries, pipeline_choices
+from rsmtune.automl.choosing import choose
 from rsmtune.automl.ensembles import ENSEMBLES, find_ensembles, single_model_runs
 from rsmtune.automl.pipeline import Pipeline, PipelineLearner
-from rsmtune.automl.searching import (
-    Searcher,
-    in_running_order,
-    optuna_sampler,
-    pipeline_of,
-    tries_choices,
-)
+from rsmtune.automl.sampling import optuna_sampler
+from rsmtune.automl.scopes import pipeline_of
+from rsmtune.automl.searching import Searcher, differs_only_in, in_running_order, tries_choices
 from rsmtune.compute.devices import place
 from rsmtune.doe.factors import Settings
 from rsmtune.errors import InputError, StudyError
@@ -44,6 +41,10 @@ from rsmtune.study.searches import ModelSearch
 from rsmtune.study.session import run_study
 
 DEFAULT_BUDGET = 60
+# With a time limit and no budget, the search uses the time, up to this many runs.
+_MOST_TIMED_RUNS = 300
+# From this many seconds on, a limit leaves time for the curve of the tariff's sizes.
+_LONG_LIMIT = 120
 # The usual models of the studies that were stored in format 1.
 _FIRST_MODELS = ("lightgbm", "gam", "glm", "catboost", "cann", "forest")
 
@@ -78,8 +79,7 @@ class Auto(ModelSearch):
         task = describe_task(rows, partition.family, partition.roles)
         self.models, self.notes = candidates(listed, len(rows), task)
         self.choices = pipeline_choices(rows, task)
-        if not any(each.entry.takes_choices for each in self.models.values()):
-            self.choices = {}
+        self.screens = any(each.entry.takes_choices for each in self.models.values())
         actuals = Actuals.of(partition.family, rows)
         self.objective = Objective.of(options.objective, actuals)
         first = next(iter(self.models))
@@ -101,13 +101,16 @@ class Auto(ModelSearch):
         }
         if not options.models:
             self.earlier_defaults = {"models": [n for n in self.models if n in _FIRST_MODELS]}
+        if options.budget is None and spec.execution.time_limit is not None:
+            # The identity keeps the usual budget, so that the study can go on without a limit.
+            self.budget = _MOST_TIMED_RUNS
         self.plan = [*self.notes, self._plan()]
 
     def _plan(self) -> str:
         runs = single_model_runs(self.kind, self.budget)
         names = in_running_order(list(self.models)[:runs], self.models)
         plan = f"Plan: at most {self.budget} runs of {', '.join(names)}"
-        if self.choices and tries_choices(self.strategy, runs, len(self.models)):
+        if self.screens and self.choices and tries_choices(self.strategy, runs, len(self.models)):
             plan += f"; stages: {', '.join(self.choices)}"
         return f"{plan}."
 
@@ -115,7 +118,11 @@ class Auto(ModelSearch):
         self.searcher = Searcher(
             evaluator, self.models, self.choices, self.strategy, self.fitter.seed
         )
-        single, self.ensemble = find_ensembles(self.searcher, self.kind, self.budget)
+        if _LONG_LIMIT <= evaluator.clock.limit < np.inf:
+            # The search will use up the time, and the default's curve is better than none.
+            self._draw_sizes(evaluator, [Pipeline.from_settings(self.default.members[0].settings)])
+        single, joined = find_ensembles(self.searcher, self.kind, self.budget)
+        self.ensemble = joined.ensemble if joined else None
         failed = [run.outcome for run in evaluator.runs if run.outcome.status is not Status.TIMEOUT]
         if single is None and failed:
             raise StudyError(
@@ -129,18 +136,24 @@ class Auto(ModelSearch):
         if single is None or (has_standby_default and not default_has_ended):
             # Nothing shows that the models which did finish are better than the default.
             return None
-        for pipeline in map(pipeline_of, self.searcher.leaders()):
-            if self.sizes is None:
-                candidate = self.models[pipeline.model]
-                settings = {**candidate.fixed, **pipeline.settings}
-                self.sizes = size_curve(evaluator, candidate.learner, settings)
-        if self.ensemble and self.ensemble.loss < single.loss:
-            return self.ensemble
-        if self.ensemble:
+        if self.ensemble and self.ensemble.loss >= single.loss:
             self.notes.append(
                 f"The {self.kind} ensemble did not validate better than the best single model."
             )
-        return single
+        chosen, notes = choose(self.searcher, single, joined)
+        self.notes += notes
+        members = [Pipeline.from_settings(member.settings) for member in chosen.members]
+        self._draw_sizes(evaluator, [*members, *map(pipeline_of, self.searcher.leaders())])
+        return chosen
+
+    def _draw_sizes(self, evaluator: Evaluator, pipelines: Sequence[Pipeline]) -> None:
+        """Fit the curve of the first of some pipelines that has sizes, if there is time."""
+        for pipeline in pipelines:
+            candidate = self.models[pipeline.model]
+            settings = {**candidate.fixed, **pipeline.settings}
+            if (sizes := size_curve(evaluator, candidate.learner, settings)) is not None:
+                self.sizes = sizes
+                return
 
     def concluded(self, evaluator: Evaluator, handover: Handover, tolerance: float) -> Result:
         runs = evaluator.runs
@@ -204,19 +217,21 @@ class Auto(ModelSearch):
         if best and space:
             own = [run for run in runs if run.ok and pipeline_of(run).model == best.model]
             if self.strategy == "sequential":
-                own = [
-                    run for run in own if replace(pipeline_of(run), settings=best.settings) == best
-                ]
+                own = [run for run in own if differs_only_in(space, run, best)]
             if len(own) > 3:
                 strategy = Sequential(space, self.fitter.seed)
                 strategy.runs = own
                 tolerance = TOLERANCE * abs(self.searcher.leaders()[0].loss)
-                evidence = gather_evidence(strategy, dict(best.settings), tolerance)
+                evidence = gather_evidence(strategy, space.admit(best.settings), tolerance)
                 # Its cheapest setting is left out: measured times would choose it, and a result
                 # must not depend on them.
                 surfaces = surfaces_of(strategy, evidence)
                 result = replace(
-                    result, effects=evidence.effects, region=evidence.region, surfaces=surfaces
+                    result,
+                    effects=evidence.effects,
+                    sensitivity=evidence.sensitivity,
+                    region=evidence.region,
+                    surfaces=surfaces,
                 )
         tables = [
             t for t in (self.searcher.choice_effects, result.effects) if t is not None and len(t)

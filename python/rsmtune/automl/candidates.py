@@ -1,6 +1,6 @@
 """The models that `auto` tries, and the preprocessing choices that apply to a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -89,3 +89,8 @@ def pipeline_choices(rows: Portfolio, task: Task) -> dict[str, Choice]:
     if rows.count is not None:
         choices["structure"] = Choice(["direct", "product"])
     return choices
+
+
+def departures(chosen: Mapping[str, Any], choices: Mapping[str, Choice]) -> dict[str, str]:
+    """Those of the chosen levels that are not their choice's default."""
+    return {name: chosen[name] for name, each in choices.items() if chosen[name] != each.default}

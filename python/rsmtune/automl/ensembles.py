@@ -1,22 +1,37 @@
-"""Stacking, bagging and boosting, on the link scale. Each is kept only if it validates better."""
+"""Stacking, bagging and boosting, on the link scale."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from math import ceil
+from typing import Self
 
 import numpy as np
-import scipy
 
-from rsmtune.automl.searching import Scope, Searcher, pipeline_of
+from rsmtune.automl.greedy import greedy_weights
+from rsmtune.automl.scopes import Scope, contenders, pipeline_of
+from rsmtune.automl.searching import Searcher
 from rsmtune.data.columns import Floats
 from rsmtune.data.splits import k_folds
 from rsmtune.evaluation.clock import after_share
 from rsmtune.evaluation.final_fit import Ensemble, Member
 from rsmtune.evaluation.run_loop import Spent
-from rsmtune.models.metrics import Actuals
 from rsmtune.search.trials import Run
 
-_BAGS, _BOOSTING_ROUNDS, _LEAST_WEIGHT = 4, 2, 0.05
+_BAGS, _BOOSTING_ROUNDS = 4, 2
+
+
+@dataclass(frozen=True)
+class Validated:
+    """An ensemble, with its link values in each fold's held-out rows."""
+
+    ensemble: Ensemble
+    link_values: Sequence[Floats]
+
+    @classmethod
+    def of(cls, run: Run, searcher: Searcher) -> Self:
+        """One run's pipeline alone."""
+        return cls(alone(run), searcher.evaluator.predictions([run])[0])
 
 
 def alone(run: Run) -> Ensemble:
@@ -24,44 +39,23 @@ def alone(run: Run) -> Ensemble:
     return Ensemble.of(run.trial.settings, run.trial.number, run.loss)
 
 
-def _weighted(runs: Sequence[Run], weights: Sequence[float], loss: float) -> Ensemble:
+def _weighted(
+    searcher: Searcher, runs: Sequence[Run], weights: Sequence[float], link_values: Sequence[Floats]
+) -> Validated:
+    evaluator = searcher.evaluator
+    loss = float(np.mean(evaluator.objective.losses(evaluator.actuals, link_values)))
     members = (
         Member(r.trial.settings, w, r.trial.number) for r, w in zip(runs, weights, strict=True)
     )
-    return Ensemble(tuple(members), loss)
+    return Validated(Ensemble(tuple(members), loss), link_values)
 
 
-def stacking_weights(fold_actuals: Sequence[Actuals], link_values: Sequence[Floats]) -> Floats:
-    """The non-negative weights, of sum one, that give the least deviance; a row a model."""
-    size = len(link_values[0])
-    unit = 1e-3 * sum(
-        actuals.deviance(link_value[0])
-        for actuals, link_value in zip(fold_actuals, link_values, strict=True)
-    )
-
-    def objective(weights: Floats) -> tuple[float, Floats]:
-        loss, slope = 0.0, np.zeros(size)
-        for actuals, link_value in zip(fold_actuals, link_values, strict=True):
-            response, blend = actuals.response, weights @ link_value
-            loss += actuals.deviance(blend)
-            rows = response.weight * actuals.family.slope(response.y, response.offset + blend)
-            slope += 2 * link_value @ rows / response.weight.sum()
-        return loss / (unit or 1.0), slope / (unit or 1.0)
-
-    constraint = scipy.optimize.LinearConstraint(np.ones(size), 1, 1)
-    start, bounds = np.full(size, 1 / size), scipy.optimize.Bounds(0, 1)
-    found = scipy.optimize.minimize(
-        objective, start, jac=True, method="SLSQP", bounds=bounds, constraints=constraint
-    ).x
-    # A member of little weight is not worth its final fit.
-    found[found < min(_LEAST_WEIGHT, found.max())] = 0
-    return found / found.sum()
-
-
-def _stacked(searcher: Searcher, _: int) -> Ensemble | None:
-    """Each model's best. Its loss is of rows that had no part in choosing their weights."""
-    evaluator, runs = searcher.evaluator, searcher.leaders()
-    folds = evaluator.actuals
+def _stacked(searcher: Searcher, _: int) -> Validated | None:
+    """A greedy choice among the runs, validated on rows that had no part in that choice."""
+    evaluator = searcher.evaluator
+    runs, folds = contenders(evaluator.runs), evaluator.actuals
+    if searcher.default and searcher.default not in runs:
+        runs.insert(0, searcher.default)
     if len(runs) < 2 or min(len(fold.target) for fold in folds) < 8:
         return None
     # For each fold, a row a model.
@@ -70,16 +64,15 @@ def _stacked(searcher: Searcher, _: int) -> Ensemble | None:
     halves = [k_folds(f.target, g, 2, searcher.seed) for f, g in zip(folds, groups, strict=True)]
     blended = [np.empty(len(fold.target)) for fold in folds]
     for splits in zip(*halves, strict=True):
-        learned = stacking_weights(
+        learned = greedy_weights(
             [fold.take(rows) for fold, (rows, _) in zip(folds, splits, strict=True)],
             [values[:, rows] for values, (rows, _) in zip(predicted, splits, strict=True)],
         )
         for blend, values, (_, held) in zip(blended, predicted, splits, strict=True):
             blend[held] = learned @ values[:, held]
-    weights = stacking_weights(folds, predicted)
+    weights = greedy_weights(folds, predicted)
     kept = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
-    loss = float(np.mean(evaluator.objective.losses(folds, blended)))
-    return _weighted([runs[i] for i in kept], weights[kept].tolist(), loss)
+    return _weighted(searcher, [runs[i] for i in kept], weights[kept].tolist(), blended)
 
 
 def _search_for_member(
@@ -93,7 +86,7 @@ def _search_for_member(
     return searcher.search(share, names[: max(share // 3, 1)], scope) if share > 0 else None
 
 
-def _bagged(searcher: Searcher, budget: int) -> Ensemble | None:
+def _bagged(searcher: Searcher, budget: int) -> Validated | None:
     """The mean of members that each lack another quarter of the features."""
     evaluator = searcher.evaluator
     names = evaluator.folds[0].training.schema.names
@@ -107,11 +100,10 @@ def _bagged(searcher: Searcher, budget: int) -> Ensemble | None:
     if not runs:
         return None
     means = [np.mean(fold, axis=0) for fold in zip(*evaluator.predictions(runs), strict=True)]
-    loss = float(np.mean(evaluator.objective.losses(evaluator.actuals, means)))
-    return _weighted(runs, [1 / len(runs)] * len(runs), loss)
+    return _weighted(searcher, runs, [1 / len(runs)] * len(runs), means)
 
 
-def _boosted(searcher: Searcher, budget: int) -> Ensemble | None:
+def _boosted(searcher: Searcher, budget: int) -> Validated | None:
     """Models that each take the ones before as their offset, for as long as they help."""
     best, ensemble = searcher.leaders()[0], None
     for done in range(_BOOSTING_ROUNDS):
@@ -120,13 +112,13 @@ def _boosted(searcher: Searcher, budget: int) -> Ensemble | None:
         if run is None:
             break
         if run.loss >= best.loss:
-            return ensemble or alone(run)
-        best, ensemble = run, alone(run)
+            return ensemble or Validated.of(run, searcher)
+        best, ensemble = run, Validated.of(run, searcher)
     return ensemble
 
 
 #: Each kind, with the share of the runs and the time that goes to the single models first.
-ENSEMBLES: dict[str, tuple[Callable[[Searcher, int], Ensemble | None], float]] = {
+ENSEMBLES: dict[str, tuple[Callable[[Searcher, int], Validated | None], float]] = {
     "stacking": (_stacked, 1.0),
     "bagging": (_bagged, 0.5),
     "boosting": (_boosted, 0.6),
@@ -141,8 +133,8 @@ def single_model_runs(kind: str, budget: int) -> int:
 
 def find_ensembles(
     searcher: Searcher, kind: str, budget: int
-) -> tuple[Ensemble | None, Ensemble | None]:
-    """Search. Returns the best single pipeline and the ensemble, where there is one."""
+) -> tuple[Run | None, Validated | None]:
+    """Search. Returns the best single run and the ensemble, where there is one."""
     evaluator, (build, share) = searcher.evaluator, ENSEMBLES[kind]
     if share < 1:
         evaluator.until = after_share(share, evaluator.search_end())
@@ -150,5 +142,5 @@ def find_ensembles(
     if best is None:
         return None, None
     with suppress(Spent):
-        return alone(best), build(searcher, budget)
-    return alone(best), None
+        return best, build(searcher, budget)
+    return best, None

@@ -75,7 +75,11 @@ def _study(flags: dict[str, Any]) -> None:
             # Starting and ending the interpreter take about a second that no clock here sees.
             arguments["time_limit"] = RunningLimit(arguments["time_limit"], began - 1)
         print(tune_study(arguments.pop("study", None), **arguments))
-        print(f"The study is in {flags['out']}; open {flags['out'] / 'report.html'}.")
+        _name_report(flags["out"])
+
+
+def _name_report(folder: Path) -> None:
+    print(f"The study is in {folder}; open {folder / 'report.html'}.")
 
 
 @app.command()
@@ -171,26 +175,24 @@ def report(folder: Folder, trusted: Trusted = None) -> None:
 
 @app.command()
 def demo(
-    out: Annotated[Path | None, Option(help="Keep the study in this folder.")] = None,
-    rows: Annotated[int, Option(help="Simulated policies.", min=1000)] = 150_000,
-    budget: Annotated[int, Option(help="Runs, confirmation included.")] = 24,
+    out: Annotated[Path | None, Option(help="The study's folder: rsmtune-demo.")] = None,
+    rows: Annotated[int, Option(help="Simulated policies.", min=1000)] = 300_000,
+    budget: Annotated[int, Option(help="Runs, confirmation included.")] = 30,
     seed: Annotated[int, Option(help="Decides the portfolio and the study.", min=0)] = 0,
     workers: Workers = None,
 ) -> None:
-    """Tune a CANN on a simulated motor portfolio whose true frequencies are known."""
+    """Tune a CANN on a simulated motor portfolio, and write its report."""
     with _plain_errors():
-        from rsmtune.data.simulate import simulate_portfolio
+        from rsmtune.cli.demo import INTRODUCTION, demo_portfolio, unused_folder
         from rsmtune.study import tuning
 
-        print(
-            f"Simulated data: {rows:,} motor policies, with interactions that a GLM misses.",
-            flush=True,
-        )
+        print(INTRODUCTION.format(rows=rows), flush=True)
+        out = out or unused_folder()
         result = tuning.tune(
-            simulate_portfolio(rows, seed=seed),
+            demo_portfolio(rows, seed),
             "ClaimNb",
             exposure="Exposure",
-            baseline="TrueFrequency",
+            baseline="TariffInForce",
             folds=1,
             budget=budget,
             seed=seed,
@@ -198,4 +200,4 @@ def demo(
             out=out,
         )
     print(result)
-    print("The tariff in force here is the true frequency, which no model can beat but by luck.")
+    _name_report(out)

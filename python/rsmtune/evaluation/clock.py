@@ -9,13 +9,23 @@ from rsmtune.spec import RunningLimit
 class Clock:
     """All moments are monotonic times. Without a limit, each lies at infinity."""
 
-    def __init__(self, began: float, limit: float | None, rows: int, final_rounds: int) -> None:
+    def __init__(
+        self, began: float, limit: float | None, final_rounds: int, *, writes_report: bool
+    ) -> None:
         """`final_rounds` counts the final fit, any refit, and any fit without constraints."""
         self.limit = inf if limit is None else float(limit)
         self.end = (limit.began if isinstance(limit, RunningLimit) else began) + self.limit
         self.final_rounds = final_rounds
-        review = min(0.35 * self.limit, 6 + 0.02 * self.limit + 1e-5 * rows)
-        self.fits_end = inf if limit is None else self.end - review
+        self._review = 1.5 + 3 * writes_report + 0.02 * self.limit
+
+    @property
+    def fits_end(self) -> float:
+        """When the last fit must end, to leave time for the review."""
+        return inf if self.limit == inf else self.end - min(self._review, 0.35 * self.limit)
+
+    def keep_for_review(self, seconds: float) -> None:
+        """Set more time aside for the review."""
+        self._review += seconds
 
     def default_end(self) -> float:
         """When the default's first fit is given up. Under a short limit it outranks the search."""
@@ -24,7 +34,7 @@ class Clock:
 
     def search_end(self, final_seconds: float) -> float:
         """When the search must stop, if a round of final fits takes this long."""
-        return self.fits_end - min(3 + self.final_rounds * final_seconds, 0.35 * self.limit)
+        return self.fits_end - min(1 + self.final_rounds * final_seconds, 0.3 * self.limit)
 
     def next_round_end(self) -> float:
         """When the round of final fits that now begins must end. Those left share the time."""

@@ -14,6 +14,7 @@ from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.folds import Fold, FoldFit, fit_on_fold
 from rsmtune.evaluation.objective import Objective
 from rsmtune.evaluation.progress import Display
+from rsmtune.evaluation.racing import BLENDED, Reference
 from rsmtune.evaluation.run_loop import RunLoop, Spent
 from rsmtune.models.metrics import Actuals
 from rsmtune.models.protocol import Learner, Settings
@@ -47,6 +48,10 @@ class Evaluator(RunLoop):
         self.until = inf
         #: The factor that counts epochs or trees, if the loss at half of it is to be recorded.
         self.checkpoint_factor: str | None = None
+        #: Whether a run that is far behind the reference, if there is one, ends after one fold.
+        self.races = False
+        self._reference: Reference | None = None
+        self._always_kept: set[int] = set()
         self._predictions: dict[int, list[Floats]] = {}
         super().__init__(budget, journal, display)
 
@@ -62,15 +67,20 @@ class Evaluator(RunLoop):
 
     def end_search(self) -> None:
         """Free the memory of the folds and the predictions."""
-        self._predictions = {}
+        self._predictions, self._reference = {}, None
         self.fitter.workers.forget(self.__dict__.pop("folds", None))
+
+    def measure_against(self, run: Run) -> None:
+        """Make a run the reference. Later ones record how they do in a blend with it."""
+        self._always_kept.add(run.trial.number)
+        self._reference = Reference(self.predictions([run])[0], self.actuals, self.objective)
 
     def search_end(self) -> float:
         """When the search must stop, to leave time for the best contenders' final fits."""
         fitter, contenders = self.fitter, self.contenders(self.runs)[:3]
         partition = fitter.partition
         # A final fit has more rows, and may be made twice: to find its length, and on all rows.
-        growth = 2.5 * len(partition.final[0]) / sum(len(rows) for rows, _ in partition.folds)
+        growth = 2 * len(partition.final[0]) / sum(len(rows) for rows, _ in partition.folds)
         seconds = [growth * run.outcome.seconds for run in contenders]
         seeds = [
             fitter.learner.final_seeds(fitter.params | run.trial.settings) for run in contenders
@@ -88,7 +98,7 @@ class Evaluator(RunLoop):
         return outcome.status is Status.TIMEOUT and outcome.seconds < self.fitter.workers.timeout
 
     def after_run(self) -> None:
-        needed = {run.trial.number for run in self.contenders(self.runs)}
+        needed = {run.trial.number for run in self.contenders(self.runs)} | self._always_kept
         self._predictions = {n: each for n, each in self._predictions.items() if n in needed}
         self.fitter.workers.deadline = min(self.until, self.search_end())
 
@@ -102,7 +112,7 @@ class Evaluator(RunLoop):
             # The first half of a fit is a shorter fit, which costs next to nothing to measure.
             wanted += [(each | {factor: (each[factor] + 1) // 2}, r) for each, r in wanted]
         outcomes: dict[int, Outcome] = {}
-        for place, fits in self._fit(wanted):
+        for place, fits in self._race(wanted) if self.races else self._fit(wanted):
             if fits is OUT_OF_TIME:
                 continue
             outcomes[place] = self._outcome(wanted[place][0], fits)
@@ -150,6 +160,8 @@ class Evaluator(RunLoop):
             for name, measure in self.objective.statistics.items()
         }
         statistics |= {name: [fit.chosen[name] for fit in fits] for name in fits[0].chosen}
+        if self._reference:
+            statistics[BLENDED] = self._reference.blended_losses(link_values)
         return Outcome(
             losses=self.objective.losses(self.actuals, link_values),
             seconds=sum(fit.seconds for fit in fits),
@@ -159,19 +171,42 @@ class Evaluator(RunLoop):
             statistics=statistics,
         )
 
-    def _fit(
-        self, wanted: Sequence[tuple[Settings, int]], fitter: Fitter | None = None
+    def _race(
+        self, wanted: Sequence[tuple[Settings, int]]
     ) -> Iterator[tuple[int, list[FoldFit] | Failure]]:
-        """Each (setting, replicate)'s place and its fit in every fold, once it has them all."""
+        """As `_fit`, but only the settings that keep up in the first fold get the others."""
+        if self._reference is None or len(self.folds) == 1:
+            yield from self._fit(wanted)
+            return
+        firsts: dict[int, list[FoldFit]] = {}
+        for place, fits in self._fit(wanted, folds=range(1)):
+            if isinstance(fits, Failure):
+                yield place, fits
+            elif self._reference.is_far_ahead_of(fits[0].link_values):
+                reason = "It was clearly behind the default after its first fold."
+                yield place, Failure(Status.DROPPED, reason, fits[0].seconds)
+            else:
+                firsts[place] = fits
+        places = sorted(firsts)
+        for i, fits in self._fit([wanted[p] for p in places], folds=range(1, len(self.folds))):
+            yield places[i], fits if isinstance(fits, Failure) else firsts[places[i]] + fits
+
+    def _fit(
+        self,
+        wanted: Sequence[tuple[Settings, int]],
+        fitter: Fitter | None = None,
+        folds: range | None = None,
+    ) -> Iterator[tuple[int, list[FoldFit] | Failure]]:
+        """Each (setting, replicate)'s place and its fits, once it has them in all the `folds`."""
         if not wanted:
             return
-        fitter, folds = fitter or self.fitter, self.folds
+        fitter, folds = fitter or self.fitter, folds or range(len(self.folds))
         settings = [fitter.params | each for each, _ in wanted]
         replicates = [replicate for _, replicate in wanted]
         tasks = [
             (places, fold)
             for places in self._shared_jobs(fitter.learner, settings, replicates)
-            for fold in range(len(folds))
+            for fold in folds
         ]
         jobs = [
             partial(
@@ -184,7 +219,7 @@ class Evaluator(RunLoop):
             for places, fold in tasks
         ]
         arrived: dict[int, dict[int, FoldFit | Failure]] = {}
-        for job, result in fitter.workers.run(folds, jobs):
+        for job, result in fitter.workers.run(self.folds, jobs):
             places, fold = tasks[job]
             for i, place in enumerate(places):
                 arrived.setdefault(place, {})[fold] = (

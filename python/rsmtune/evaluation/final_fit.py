@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -130,15 +130,17 @@ class FinalFit:
 
     def __init__(self, fitter: Fitter) -> None:
         self.fitter, self.partition = fitter, fitter.partition
+        self._shared: list[Fold] = []
 
-    @cached_property
-    def _shared(self) -> list[Fold]:
-        return self.fitter.prepare([self.partition.final])
+    def prepare(self) -> list[Fold]:
+        """The rows as the workers share them. They are encoded on the first call."""
+        self._shared = self._shared or self.fitter.prepare([self.partition.final])
+        return self._shared
 
     @property
     def rows(self) -> Fold:
         """All learning rows, with the test rows held out."""
-        return self._shared[0]
+        return self.prepare()[0]
 
     def fit(
         self, fits: Sequence[EnsembleFit], deadline: float, most_seeds: int | None = None
@@ -166,7 +168,7 @@ class FinalFit:
             for seed, member, _ in pending
         ]
         fitter.workers.deadline = deadline
-        finishing, early = fitter.workers.run(self._shared, jobs), dict[int, SeedFit | Failure]()
+        finishing, early = fitter.workers.run(self.prepare(), jobs), dict[int, SeedFit | Failure]()
         # Adding in a fixed order keeps the sums independent of which worker finishes first.
         for job, (seed, _, each) in enumerate(pending):
             while job not in early:

@@ -1,5 +1,7 @@
 """Which model a study hands over, which rivals it is compared with, and its refit."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from rsmtune.compute.workers import OUT_OF_TIME
@@ -51,8 +53,18 @@ class Finishing:
     def fit_standby(self) -> None:
         """Fit the GLM and one seed of the default, so that there is a model whatever happens."""
         if self._default:
-            self._glm = self.fit.glm()
-            self.fit.fit([self._default], self.clock.default_end(), most_seeds=1)
+            self.fit.prepare()
+            # This process would otherwise only wait for the default's worker.
+            with ThreadPoolExecutor(1) as thread:
+                glm = thread.submit(self._fit_glm_and_keep_time)
+                self.fit.fit([self._default], self.clock.default_end(), most_seeds=1)
+            glm.result()
+
+    def _fit_glm_and_keep_time(self) -> None:
+        """Distilling a final model into rating tables will take about as long as this fit."""
+        began = time.thread_time()
+        self._comparison_glm()
+        self.clock.keep_for_review((time.thread_time() - began) * self.clock.final_rounds)
 
     @property
     def has_standby_default(self) -> bool:

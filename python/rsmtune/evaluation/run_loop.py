@@ -82,20 +82,24 @@ class RunLoop(ABC):
                 search.stop()
                 return
 
-    def run(self, stage: str, wanted: Sequence[tuple[Settings, int]]) -> list[Run]:
+    def run(self, stage: str | list[str], wanted: Sequence[tuple[Settings, int]]) -> list[Run]:
         """The runs of some (setting, replicate) pairs, or `Spent` if not all could be made.
 
-        These are found in the journal by their setting, since a time limit can change their order.
+        A list gives each pair its own `stage`. Runs are found in the journal by their setting,
+        since a time limit can change their order.
         """
         keys = [_key(*pair) for pair in wanted]
         self._asked.update(keys)
         known = self._by_setting()
-        missing = {key: pair for key, pair in zip(keys, wanted, strict=True) if key not in known}
-        affordable = list(missing.values())[: self.budget - len(self._runs)]
+        stages = [stage] * len(wanted) if isinstance(stage, str) else stage
+        missing = {
+            key: (settings, own_stage, replicate)
+            for key, (settings, replicate), own_stage in zip(keys, wanted, stages, strict=False)
+            if key not in known
+        }
+        affordable = list(missing.values())[: max(self.budget - len(self._runs), 0)]
         free_numbers = (number for number in count(1) if number not in self._runs)
-        self._make(
-            [Trial(next(free_numbers), each, stage, replicate) for each, replicate in affordable]
-        )
+        self._make([Trial(next(free_numbers), *each) for each in affordable])
         known = self._by_setting()
         if not all(key in known for key in keys):
             raise Spent

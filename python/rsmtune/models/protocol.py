@@ -51,11 +51,13 @@ class AutoEntry:
     seeds
         How many seeds a final model averages.
     slowness
-        Its fitting time beside LightGBM's. Only the order matters: slow fits start first.
+        Its fitting time beside LightGBM's. Slow fits start first, and slow models get fewer runs.
     is_quick
         Whether it runs before the other models, so that a short time limit finds it.
     takes_choices
         Whether preprocessing is tried on it.
+    is_simple
+        Whether it is a set of rating tables, which another model must be shown to beat.
     """
 
     name: str
@@ -65,6 +67,7 @@ class AutoEntry:
     slowness: float = 1.0
     is_quick: bool = False
     takes_choices: bool = True
+    is_simple: bool = False
 
 
 class Learner(ABC):
@@ -77,6 +80,8 @@ class Learner(ABC):
     length_setting: ClassVar[str | None] = None
     #: The setting by which the library takes a seed.
     seed_setting: ClassVar[str | None] = None
+    #: Whether a fit depends on its seed. If not, a repeated run would teach nothing.
+    has_seed_noise: ClassVar[bool] = True
     #: The setting that the study's `glm` gives, if the model is itself a GLM.
     formula_setting: ClassVar[str | None] = None
     #: Settings that hold for a whole study, and so cannot be factors.

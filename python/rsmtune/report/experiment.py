@@ -1,6 +1,7 @@
 """Charts of the experiment."""
 
 from collections.abc import Iterator
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -26,10 +27,14 @@ def experiment_charts(result: Findings) -> Named:
     """Each chart that this kind of study allows, with its name."""
     effects = result.effects.dropna(subset="estimate")
     if isinstance(result, FactorialFindings):
-        yield from _effects(effects, result.metric)
+        yield from _effects(effects, result.metric, among=effects)
         yield "folds", _folds(result)
     elif isinstance(result, SearchFindings):
-        yield from _effects(effects, "loss")
+        yield from _sensitivity(result)
+        is_clear = (effects["conf_low"] > 0) | (effects["conf_high"] < 0)
+        factors = result.sensitivity["factor"] if len(result.sensitivity) else result.best
+        is_interaction = effects["term"].isin(list(map(":".join, permutations(factors, 2))))
+        yield from _effects(effects[is_clear | ~is_interaction], "loss", among=effects)
         yield from _search(result)
 
 
@@ -74,11 +79,30 @@ def _search(result: SearchFindings) -> Named:
         yield "confirmation", Chart.of(labels, [points], caption=caption, kind="sideways")
 
 
-def _effects(effects: pd.DataFrame, metric: str) -> Named:
+def _sensitivity(result: SearchFindings) -> Named:
+    if len(rises := result.sensitivity.sort_values("estimate", ascending=False, kind="stable")):
+        kinds = np.where(rises["matters"], "matters", "not shown to matter")
+        span = {"low": rises["conf_low"], "high": rises["conf_high"]}
+        points = marks("point", rises["factor"], rises["estimate"], kinds, **span)
+        labels = ("What matters", "", "Greatest rise in the loss")
+        caption = "One factor moves across its range, and the others stay best. 95% intervals."
+        chart = Chart.of(labels, [points], caption=caption, kind="sideways", reference=0.0)
+        yield "sensitivity", chart
+    if len(changes := result.changes):
+        span = {"low": changes["conf_low"], "high": changes["conf_high"]}
+        points = marks("point", changes["factor"], changes["gain"], **span)
+        labels = ("What made the gain", "", "Share of the fall in the loss")
+        caption = "Each change from the default to the chosen setting. 95% intervals."
+        yield "changes", Chart.of(labels, [points], caption=caption, kind="sideways", reference=0.0)
+
+
+def _effects(effects: pd.DataFrame, metric: str, among: pd.DataFrame) -> Named:
+    """The largest of some effects; and the half-normal plot of all that they are `among`."""
     if effects.empty:
         return
-    ranked = effects.sort_values("estimate", key=abs, kind="stable")
-    shown = effects.loc[effects.index.isin(ranked.index[-_EFFECTS_SHOWN:])]
+    largest = effects["estimate"].abs().nlargest(_EFFECTS_SHOWN)
+    shown = effects.loc[effects.index.isin(largest.index)]
+    ranked = among.sort_values("estimate", key=abs, kind="stable")
     points = marks(
         "point", shown["term"], shown["estimate"], low=shown["conf_low"], high=shown["conf_high"]
     )

@@ -62,7 +62,10 @@ def _opening(result: Findings) -> dict[str, Any]:
         or " to ".join(map(summaries.number, region.loc[name, ["low", "high"]]))
         for name in best
     ]
-    gains = {name: summaries.interval(*gain) for name, *gain in result.comparisons.to_numpy()}
+    if len(rises := result.sensitivity.set_index("factor")):
+        matters = rises["matters"].map({True: "yes", False: "not shown"})
+        settings["matters"] = settings["factor"].map(matters)
+    gains = summaries.known_gains(result)
     rows = [(NAMES.get(name, name), loss, gains.get(name)) for name, loss in result.test.items()]
     lines = summaries.pricing_lines(result) if rows else []
     if result.ensemble is not None:
@@ -86,7 +89,8 @@ def is_report(path: Path) -> bool:
 
 def notebook_summary(result: Findings, charts: Mapping[str, Chart]) -> str:
     """The page's opening and two charts, for Jupyter."""
-    shown = [charts[name]._repr_svg_() for name in ("effects", "lift") if name in charts]
+    names = ("sensitivity" if "sensitivity" in charts else "effects", "lift")
+    shown = [charts[name]._repr_svg_() for name in names if name in charts]
     opening = _template("opening.html").render(_opening(result), notes=result.notes)
     return "".join([opening, *shown])
 

@@ -1,6 +1,6 @@
 """Results in a few readable lines."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import isclose
 from typing import Any
 
@@ -12,8 +12,10 @@ from rsmtune.pricing.tariff import own_tariff
 _VERDICTS = {
     "improved": "the recommended setting beats the default",
     "no_gain": "tuning brought no gain worth having",
-    "inconclusive": "a gain is neither shown nor ruled out",
+    "inconclusive": "a gain over the default setting is neither shown nor ruled out",
 }
+_RIVALS = {"baseline": "the tariff in force", "glm": "the GLM", "null": "a flat rate"}
+_PLACES = ("first", "second", "third", "fourth")
 _EFFECTS_SHOWN = 5
 
 
@@ -39,19 +41,71 @@ def _effect_lines(effects: pd.DataFrame) -> list[str]:
     return [f"  {term:<{width}}  {interval(*values)}" for term, *values in rows]
 
 
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _standing(gain: float, low: float, high: float) -> str:
+    if low > 0 or high < 0:
+        return "clearly beats {}" if gain > 0 else "is clearly worse than {}"
+    if gain == 0:
+        return "equals {}"
+    return "is ahead of {} within the noise" if gain > 0 else "is behind {} within the noise"
+
+
+def _ranking(gains: pd.DataFrame) -> str:
+    """The model's place among its rivals, from their rows of the comparisons. Bad news is first."""
+    standings: dict[str, list[str]] = {}
+    for rival, *gain in gains.sort_values("gain", kind="stable").itertuples():
+        standings.setdefault(_standing(*gain), []).append(_RIVALS[rival])
+    place = _PLACES[int((gains["gain"] < 0).sum())]
+    clauses = [standing.format(_listed(names)) for standing, names in standings.items()]
+    return (
+        f"On the test rows the model ranks {place} of {len(gains) + 1}: it {'; it '.join(clauses)}."
+    )
+
+
 def headlines(result: SearchFindings) -> list[str]:
-    """The verdict in plain words, with the comparison that matters most where there is a tariff."""
-    verdict, gains = result.verdict, result.comparisons.set_index("against")
-    meaning = _VERDICTS[verdict] if result.default else "nothing was varied"
-    lines = [f"Verdict: {verdict} ({meaning})."]
-    if "baseline" in gains.index:
-        _, low, high = gains.loc["baseline"]
-        if low > 0:
-            lines.append("The model beats the tariff in force on the test rows.")
-        else:
-            start = "beats its default, but is" if verdict == "improved" else "is"
-            how = "worse than" if high < 0 else "not shown to be better than"
-            lines.append(f"The model {start} {how} the tariff in force.")
+    """How the model ranks on the test rows, where there are any; and the verdict on the tuning."""
+    gains = result.comparisons.set_index("against")
+    rivals = gains[gains.index.isin(list(_RIVALS))]
+    meaning = _VERDICTS[result.verdict] if result.default else "nothing was varied"
+    better = [_RIVALS[rival] for rival in rivals.index[rivals["gain"] < 0]]
+    if better and result.verdict == "improved":
+        meaning += f", but not {_listed(better)}"
+    verdict = f"Verdict: {result.verdict} ({meaning})."
+    return [_ranking(rivals), verdict] if len(rivals) else [verdict]
+
+
+def evidence_lines(result: SearchFindings) -> list[str]:
+    """The factors that matter, the changes that made the gain, and any clear interaction."""
+    rises = result.sensitivity.sort_values("estimate", ascending=False, kind="stable")
+    matters, lines = rises["matters"].astype(bool), []
+    if matters.any():
+        lines.append("What matters, as the most that the loss rises when one factor alone moves:")
+        lines += _effect_lines(rises[matters].rename(columns={"factor": "term"}))
+        if not matters.all():
+            lines.append(f"Not shown to matter: {', '.join(rises['factor'][~matters])}.")
+    elif len(rises):
+        lines.append(
+            "No factor is shown to matter: within these ranges, the loss is flat or noisy."
+        )
+    made = result.changes[result.changes["conf_low"] > 0]
+    if len(made):
+        moves = [
+            f"{name} from {number(result.default[name])} to {number(result.best[name])}"
+            for name in made["factor"]
+        ]
+        lines.append("The changes from the default that made the gain:")
+        lines += _effect_lines(made.assign(term=moves, estimate=made["gain"]))
+    elif len(result.changes):
+        lines.append("No single change from the default is shown to have made a gain.")
+    effects = result.effects
+    clear = effects[(effects["conf_low"] > 0) | (effects["conf_high"] < 0)]
+    clear = clear[~clear["term"].isin(rises["factor"])]
+    if len(clear):
+        clear = clear.sort_values("estimate", key=abs, ascending=False).head(_EFFECTS_SHOWN)
+        lines += ["Clear effects on the loss, high minus low:", *_effect_lines(clear)]
     return lines
 
 
@@ -124,11 +178,18 @@ def factorial_lines(result: FactorialFindings) -> list[str]:
     return audits + model_lines(result)
 
 
+def known_gains(result: SearchFindings) -> dict[str, str]:
+    """By rival, the gain with its interval, for reading."""
+    comparisons = result.comparisons.dropna(subset="gain")
+    return {name: interval(*values) for name, *values in comparisons.to_numpy()}
+
+
 def describe_result(result: SearchFindings) -> str:
     """The summary of `tune`, `auto` or `minimize`."""
-    runs, effects, test = result.runs, result.effects, result.test
-    gains = {name: interval(*values) for name, *values in result.comparisons.to_numpy()}
-    failed = int((runs["status"] != "ok").sum())
+    runs, test = result.runs, result.test
+    gains = known_gains(result)
+    dropped = int((runs["status"] == "dropped").sum())
+    failed = int((runs["status"] != "ok").sum()) - dropped
     is_default = result.best == result.default
     lines = headlines(result)
     if result.ensemble is not None and len(result.ensemble) > 1:
@@ -138,6 +199,8 @@ def describe_result(result: SearchFindings) -> str:
     if result.cheapest != result.best:
         lines.append(f"As good, and cheaper: {_setting(result.cheapest)}")
     lines.append("1 run" if len(runs) == 1 else f"{len(runs)} runs")
+    if dropped:
+        lines[-1] += f", {dropped} dropped after one fold"
     if failed:
         lines[-1] += f", {failed} failed"
     if "confirmation" in gains:
@@ -157,16 +220,7 @@ def describe_result(result: SearchFindings) -> str:
         for name, loss in test.items():
             lines.append(f"  {name:<8}  {number(loss, 6):<10}  {gains.get(name, '')}".rstrip())
         lines += pricing_lines(result)
-    clear = effects[(effects["conf_low"] > 0) | (effects["conf_high"] < 0)]
-    clear = clear.sort_values("estimate", key=abs, ascending=False).head(_EFFECTS_SHOWN)
-    heading = (
-        "Clear effects on the loss, high minus low:"
-        if len(clear)
-        else "No effect is clear of zero."
-    )
-    if result.default:
-        lines += [heading, *_effect_lines(clear)]
-    return "\n".join([*lines, *result.notes])
+    return "\n".join([*lines, *evidence_lines(result), *result.notes])
 
 
 def describe_factorial(result: FactorialFindings) -> str:

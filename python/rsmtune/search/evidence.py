@@ -1,9 +1,4 @@
-"""What a finished search says about its factors, read off the posterior of the surface.
-
-A posterior does not depend on why each run was chosen, so adaptive sampling does not bias it,
-as long as the prior allows for the true surface. Hyperparameters are therefore drawn, from
-priors wider than those that steer the search, and not fixed at their mode.
-"""
+"""What a finished search says about its factors, read off the posterior of the surface."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -12,32 +7,29 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.doe.effects import COLUMNS, level_contrasts
-from rsmtune.doe.factors import Choice, Floats, Settings, Space
+from rsmtune.doe.factors import Floats, Settings, Space
 from rsmtune.doe.surface import Surface, fit_surface
 from rsmtune.errors import InputError
-from rsmtune.search.strategy import Strategy
-from rsmtune.search.surrogate import Observations, Prior, Surrogate, sample_surrogates
-
-_PRIOR = Prior(
-    linear=(2.0, 2.0),
-    square=(2.5, 2.0),
-    interaction=(1.5, 2.5),
-    curve=(-3.0, 3.0),
-    remainder=(-3.0, 3.0),
-    noise=(-3.0, 3.0),
-    shift=(3.0, 2.5),
-    relevance=(0.0, 1.2),
+from rsmtune.search.posterior import Posterior
+from rsmtune.search.sensitivity import (
+    changes,
+    profile,
+    sensitivity,
 )
-_SURFACES, _DRAWS = 30, 200
+from rsmtune.search.strategy import Strategy
+from rsmtune.search.surrogate import Observations, Prior, Surrogate
+
 _SAVING = 0.15  # in the logarithm of the cost: a smaller one is not worth naming
 _CERTAINTY = 0.8  # the chance with which a setting must be within the tolerance of the best
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Effects; how far each factor can move at no loss; the cheapest such setting; a surface."""
+    """The fields of a `Result` that come from the surface, and a quadratic for a reviewer."""
 
     effects: pd.DataFrame
+    sensitivity: pd.DataFrame
+    changes: pd.DataFrame
     region: pd.DataFrame
     cheapest: Settings
     leading: Surface | None
@@ -47,41 +39,51 @@ def gather_evidence(strategy: Strategy, best: Settings, tolerance: float) -> Evi
     """The evidence of a finished search. Failed runs have no loss, and so no part in it."""
     space, rng = strategy.space, strategy.rng()
     runs = [run for run in strategy.runs if run.ok]
-    surfaces = sample_surrogates(
-        Observations.of(space, *strategy.observed(runs)), _PRIOR, _SURFACES, rng
-    )
+    posterior = Posterior.of(Observations.of(space, *strategy.observed(runs)), rng)
     effects = strategy.effects()
     if effects is None:
-        effects = posterior_effects(space, surfaces, rng)
+        effects = posterior_effects(space, posterior, rng)
+    rises = sensitivity(space, posterior, best, tolerance, rng)
+    leading = _leading_surface(space, posterior, best, rises, [run.loss for run in runs])
+    region, cheapest = _as_good(strategy, Posterior(posterior.surfaces[::6]), best, tolerance, rng)
+    return Evidence(effects, rises, changes(space, posterior, best, rng), region, cheapest, leading)
 
+
+def _as_good(
+    strategy: Strategy,
+    posterior: Posterior,
+    best: Settings,
+    tolerance: float,
+    rng: np.random.Generator,
+) -> tuple[pd.DataFrame, Settings]:
+    """How far each factor can move at no loss, and the cheapest setting that is as good."""
+    space, runs = strategy.space, [run for run in strategy.runs if run.ok]
     centre = space.code(best)
-    leading = _leading_surface(space, surfaces[::6], centre, effects, [run.loss for run in runs])
-    profiles = [_profile(space, centre, j) for j in range(len(space))]
+    profiles = [profile(space, centre, j) for j in range(len(space))]
     nearby = centre + ~space.nominal * rng.normal(0, 0.3, (100, len(space)))
-    points = np.vstack(
-        [centre, *profiles, space.settle(nearby.clip(-1, 1)), surfaces[0].data.x[-60:]]
-    )
-    losses = np.vstack([surface.draw_losses(points, _DRAWS, rng) for surface in surfaces[::3]])
+    nearby = space.settle(nearby.clip(np.minimum(centre, -1), np.maximum(centre, 1)))
+    points = np.vstack([centre, *profiles, nearby, posterior.runs[-60:]])
+    losses = posterior.losses(points, 200, rng)
     as_good = np.quantile(losses - losses[:, :1], _CERTAINTY, axis=0) <= tolerance
     as_good |= np.isclose(points, centre).all(axis=1)
     failed = strategy.observed(run for run in strategy.runs if not run.ok)[0]
     if len(failed):
         to_failure, to_success = (
             np.linalg.norm(points[:, None] - x, axis=2).min(axis=1)
-            for x in (failed, surfaces[0].data.x)
+            for x in (failed, posterior.runs)
         )
         as_good[1:] &= (to_success <= to_failure)[1:]
 
     rows: list[tuple[object, ...]] = []
     start = 1
-    for j, ((name, factor), profile) in enumerate(zip(space.items(), profiles, strict=True)):
-        good, start = as_good[start : start + len(profile)], start + len(profile)
+    for j, ((name, factor), moved) in enumerate(zip(space.items(), profiles, strict=True)):
+        good, start = as_good[start : start + len(moved)], start + len(moved)
         if factor.nominal:
-            levels = [factor.decode(value) for value in profile[good, j]] or [best[name]]
+            levels = [factor.decode(value) for value in moved[good, j]] or [best[name]]
             rows.append((name, best[name], None, None, ", ".join(map(str, levels))))
         else:
             # The unbroken stretch around the best.
-            values, bad = profile[:, j], profile[~good, j]
+            values, bad = moved[:, j], moved[~good, j]
             low, high = (
                 bad[bad < centre[j]].max(initial=-np.inf),
                 bad[bad > centre[j]].min(initial=np.inf),
@@ -97,28 +99,29 @@ def gather_evidence(strategy: Strategy, best: Settings, tolerance: float) -> Evi
     # Times of a few milliseconds are mostly noise, and nothing worth saving.
     if costs.min() > 0 and np.median(costs) > 0.01:
         price = Surrogate.fit(
-            Observations.of(space, surfaces[0].data.x, np.log(costs)), Prior()
+            Observations.of(space, posterior.runs, np.log(costs)), Prior()
         ).predict(points)[0]
     pick = int(np.argmin(np.where(as_good, price, np.inf))) if np.ptp(costs) else 0
     pick *= bool(price[0] - price[pick] > _SAVING)
-    return Evidence(effects, region, space.decode(points[pick]) if pick else best, leading)
+    return region, space.decode(points[pick]) if pick else best
 
 
 def _leading_surface(
     space: Space,
-    surfaces: list[Surrogate],
-    centre: Floats,
-    effects: pd.DataFrame,
+    posterior: Posterior,
+    best: Settings,
+    rises: pd.DataFrame,
     losses: list[float],
 ) -> Surface | None:
-    """A textbook quadratic in the two ordered factors of largest effect, for a reviewer to read.
+    """A textbook quadratic in the two ordered factors that matter most, for a reviewer to read.
 
     Each run's loss is first moved to where the other factors are at their best. Runs far above
     the rest are left out, since no quadratic follows a wall.
     """
-    x, sizes = surfaces[0].data.x, effects.set_index("term")["estimate"].abs()
+    x, sizes = posterior.runs, rises.set_index("factor")["estimate"]
+    centre, surfaces = space.code(best), posterior.surfaces[::12]
     ordered = [n for j, n in enumerate(space) if not space.nominal[j] and len(set(x[:, j])) > 2]
-    names = sorted(ordered, key=lambda name: -sizes.get(name, 0))[:2]
+    names = sorted(ordered, key=lambda name: -sizes[name])[:2]
     columns = [space.names.index(name) for name in names]
     moved = np.tile(centre, (len(x), 1))
     moved[:, columns] = x[:, columns]
@@ -133,24 +136,13 @@ def _leading_surface(
         return None
 
 
-def _profile(space: Space, centre: Floats, j: int) -> Floats:
-    """The best setting with one factor moved across its range."""
-    factor = space[space.names[j]]
-    grid = np.linspace(-1, 1, len(factor.levels) if isinstance(factor, Choice) else 17)
-    values = np.unique(np.r_[factor.settle(grid), centre[j]])
-    points = np.tile(centre, (len(values), 1))
-    points[:, j] = values
-    return points if space.active(centre)[j] else points[values == centre[j]]
-
-
-def posterior_effects(
-    space: Space, surfaces: list[Surrogate], rng: np.random.Generator
-) -> pd.DataFrame:
+def posterior_effects(space: Space, posterior: Posterior, rng: np.random.Generator) -> pd.DataFrame:
     """Effects in loss units, with the other factors at their centre (if nominal, their default).
 
     A main effect is the loss at the high level less that at the low one; an interaction is half
     the change of one factor's effect from the other's low level to its high one. On a quadratic
-    both equal the effects of a factorial design. Intervals hold for all effects at once.
+    both equal the effects of a factorial design. The intervals hold for all main effects at once,
+    and for all interactions at once.
     """
     centre = np.where(space.nominal, space.code(space.default), 0.0)
     contrasts: dict[str, list[tuple[dict[int, float], float]]] = {}
@@ -162,6 +154,7 @@ def posterior_effects(
                 for parent, values in space.conditions(name).items()
             }
             contrasts[term] = [({**context, j: high}, 1.0), ({**context, j: low}, -1.0)]
+    main_effects = len(contrasts)
     plain = [
         j for j, name in enumerate(space) if space.level_counts[j] <= 2 and not space[name].when
     ]
@@ -174,22 +167,31 @@ def posterior_effects(
     terms = list(contrasts.values())
     for start in range(0, len(terms), 30):
         chunk = terms[start : start + 30]
-        changes = [change for term in chunk for change, _ in term]
-        points = np.tile(centre, (len(changes), 1))
-        for point, change in zip(points, changes, strict=True):
-            point[list(change)] = list(change.values())
+        moves = [move for term in chunk for move, _ in term]
+        points = np.tile(centre, (len(moves), 1))
+        for point, move in zip(points, moves, strict=True):
+            point[list(move)] = list(move.values())
         signs = np.array([sign for term in chunk for _, sign in term])
-        losses = np.vstack([s.draw_losses(space.settle(points), _DRAWS, rng) for s in surfaces])
+        losses = posterior.losses(space.settle(points), 100, rng)
         estimates.append(
             np.add.reduceat(losses * signs, np.cumsum([0, *map(len, chunk[:-1])]), axis=1)
         )
     draws = np.hstack(estimates)
-    # The narrowest band of equal tails that holds 95% of the draws whole.
-    ranks = draws.argsort(axis=0).argsort(axis=0) / len(draws)
-    tail = np.quantile(np.minimum(ranks, 1 - ranks).min(axis=1), 0.05)
-    low, lower, middle, upper, high = np.quantile(
-        draws, [tail, 0.1587, 0.5, 0.8413, 1 - tail], axis=0
-    )
-    return pd.DataFrame(
-        dict(zip(COLUMNS, (list(contrasts), middle, (upper - lower) / 2, low, high), strict=True))
-    )
+    families = np.split(draws, [main_effects], axis=1)
+    low, middle, high = np.hstack([_band(each) for each in families if each.size])
+    values = (list(contrasts), middle, draws.clip(low, high).std(axis=0), low, high)
+    return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+
+
+def _band(draws: Floats) -> Floats:
+    """Each column's lower end, median and upper end.
+
+    The ends are those of the narrowest band of equal tails that holds 95% of the rows whole.
+    """
+    ordered = np.sort(draws, axis=0)
+    tails = [
+        np.minimum(np.searchsorted(known, own, "right"), len(own) - np.searchsorted(known, own))
+        for known, own in zip(ordered.T, draws.T, strict=True)
+    ]
+    tail = min(np.quantile(np.min(tails, axis=0) - 1, 0.05) / len(draws), 0.025)
+    return np.quantile(ordered, [tail, 0.5, 1 - tail], axis=0)

@@ -1,6 +1,7 @@
 """The default strategy: a small screening design, then batches chosen from a fitted surface."""
 
 from collections.abc import Callable, Generator
+from typing import Literal
 
 import numpy as np
 from scipy import special
@@ -9,21 +10,25 @@ from rsmtune.doe.factors import Floats, Settings, Space
 from rsmtune.doe.frames import require_count
 from rsmtune.doe.optimal import exchange, main_effects_matrix
 from rsmtune.doe.second_order import definitive_screening
+from rsmtune.search.region import Region
+from rsmtune.search.sensitivity import probes
 from rsmtune.search.strategy import CONFIRMATION, Batch, Strategy, most_replicates
 from rsmtune.search.surrogate import Observations, Prior, Surrogate
 
 DEFAULT_BUDGET = 40
+_PROBING_STARTS = 0.7  # of the budget, by when the best setting has all but settled
 
 
 class Sequential(Strategy):
-    """Screen, refine in small batches, and confirm.
+    """Screen, refine in small batches, probe the factors that are in doubt, and confirm.
 
     Parameters
     ----------
     batch_size
         Runs proposed at a time. Smaller batches search better; larger ones fill more cores.
     confirmation
-        False spends the whole budget on the search, and recommends its lowest run.
+        False spends the whole budget on the search, and recommends its lowest run. ``"brief"``
+        repeats the candidate only twice, as suits a study whose verdict comes from test rows.
     distinct
         Never run a setting twice, as suits a loss without seed noise.
     tolerance
@@ -44,7 +49,7 @@ class Sequential(Strategy):
         tolerance: float | None = None,
         *,
         batch_size: int = 2,
-        confirmation: bool = True,
+        confirmation: bool | Literal["brief"] = True,
         distinct: bool = False,
     ) -> None:
         super().__init__(space, seed)
@@ -52,14 +57,21 @@ class Sequential(Strategy):
         self.budget = DEFAULT_BUDGET if budget is None else budget
         self.batch_size, self.tolerance = batch_size, tolerance
         self.replicates = most_replicates(self.budget) if confirmation else 0
-        self.distinct = distinct
+        if confirmation == "brief":
+            self.replicates = min(self.replicates, 2)
+        self.most_probes = min(self.budget // 10, len(space)) if self.budget >= 20 else 0
+        self.distinct, self.region = distinct, Region(space)
         self.model: Surrogate | None = None
 
     def plan(self) -> dict[str, int]:
         screening = len(self.screening())
         confirmation = max(2 * self.replicates - 2, self.replicates)
-        refinement = self.budget - screening - confirmation
-        return {"screening": screening, "refinement": refinement, CONFIRMATION: confirmation}
+        return {
+            "screening": screening,
+            "refinement": self.budget - screening - self.most_probes - confirmation,
+            "sensitivity": self.most_probes,
+            CONFIRMATION: confirmation,
+        }
 
     def screening(self) -> list[Settings]:
         """The default, twice to show the seed noise, and a design around the centre.
@@ -90,7 +102,7 @@ class Sequential(Strategy):
             given = [run.trial.settings for run in self.runs]
             screening = [s for i, s in enumerate(screening) if s not in given + screening[:i]]
         yield "screening", screening[: max(len(screening) - len(self.runs), 2)]
-        replicates, settled = self.replicates, 0
+        replicates, settled, probes_left = self.replicates, 0, self.most_probes
         while True:
             model = self.model = self.fit()
             if not model.data.unit and self.remaining <= self.budget // 2:
@@ -100,15 +112,27 @@ class Sequential(Strategy):
             if self.remaining <= self.confirmation_cost(replicates):
                 replicates = min(replicates, self.replicates_needed(model))
             free = self.remaining - self.confirmation_cost(replicates)
-            settled = settled + 1 if self.gain_is_implausible(model) else 0
-            if free > 0 and settled == 2:
-                self.notes.append(
-                    f"Stopped early: a further gain of {self.tolerance:g} is implausible."
-                )
+            if settled < 2:
+                settled = settled + 1 if self.gain_is_implausible(model) else 0
             goes_on = free > 0 and settled < 2
+            is_late = settled == 2 or len(self.runs) >= _PROBING_STARTS * self.budget
+            if probes_left and is_late and free > 0:
+                count = min(probes_left, free, self.batch_size if goes_on else free)
+                doubtful = probes(model, self.space.code(self.recommend(model)))[:count]
+                probes_left = probes_left - count if len(doubtful) == count else 0
+                if doubtful:
+                    yield "sensitivity", [self.space.decode(point) for point in doubtful]
+                    continue
+            if goes_on:
+                self.region.extend(model)
             points = self.propose(model, min(self.batch_size, free)) if goes_on else np.zeros(0)
             if not len(points):
                 candidate = self.recommend(model) if replicates else self.best_seen()
+                if free > 0 and settled == 2:
+                    self.notes.append(
+                        f"Stopped early: a further gain of {self.tolerance:g} is implausible."
+                    )
+                self.notes += self.region.notes(candidate)
                 return (yield from self.confirm(candidate, replicates))
             yield "refinement", [self.space.decode(point) for point in points]
 
@@ -122,7 +146,7 @@ class Sequential(Strategy):
         default = self.space.code(self.space.default)
         mean, _ = model.predict(np.vstack([default, model.data.x]))
         ratio = (mean[0] - mean.min()) / np.sqrt(model.noise)
-        return 2 if ratio > 15 else 3 if ratio > 7 else self.replicates
+        return 2 if ratio > 10 else 3 if ratio > 5 else self.replicates
 
     def explore(
         self, model: Surrogate, badness: Callable[[Floats], Floats], rng: np.random.Generator
@@ -142,7 +166,7 @@ class Sequential(Strategy):
             moved = np.where(
                 jumps, space.sample(len(parents), rng), np.where(space.nominal, parents, moved)
             )
-            children = space.settle(moved.clip(-1, 1))
+            children = space.settle(moved.clip(self.region.low, self.region.high))
             points, scores = np.vstack([points, children]), np.r_[scores, badness(children)]
         distinct = np.unique(points.round(9), axis=0, return_index=True)[1]
         return points[distinct[np.argsort(scores[distinct].round(9), kind="stable")]]

@@ -32,8 +32,6 @@ class Prior(NamedTuple):
     relevance: tuple[float, float] = (0.0, 1.0)
 
 
-# The prior mean rises by this many standard deviations from the centre to a corner.
-BOWL = 2.0
 _CAP = 1000.0  # losses are capped this many typical excesses above the best
 _CURVE_LENGTH = 1.0
 _JITTER = 1e-8
@@ -65,11 +63,16 @@ class _Pairs(NamedTuple):
         return cls(linear, square, _matern(distance / _CURVE_LENGTH**2)[0], distance)
 
 
+def _weighted_sum(weights: Floats, by_factor: Floats) -> Floats:
+    """The sum along the first axis. On arrays this small, `tensordot` takes three times as long."""
+    return (weights @ by_factor.reshape(len(weights), -1)).reshape(by_factor.shape[1:])
+
+
 def _parts(pairs: _Pairs, theta: Floats) -> tuple[list[Floats], Floats, Floats]:
     """The five unscaled parts of the covariance, the joint distance and its Matérn slope."""
     weights = np.exp(theta[8:]) / len(theta[8:])
-    linear, square, curve, distance = (np.tensordot(weights, each, 1) for each in pairs)
-    interaction = linear * linear - np.tensordot(weights**2, pairs.linear**2, 1)
+    linear, square, curve, distance = (_weighted_sum(weights, each) for each in pairs)
+    interaction = linear * linear - _weighted_sum(weights**2, pairs.linear**2)
     remainder, slope = _matern(np.exp(theta[5]) * distance)
     return [linear, square, interaction, curve, remainder], distance, slope
 
@@ -89,6 +92,8 @@ class Observations:
     excess: Floats
     lowest: float
     unit: float
+    #: The prior mean rises by this many standard deviations from the centre to a corner.
+    bowl: float = 2.0
 
     @classmethod
     def of(cls, space: Space, x: Floats, loss: Floats) -> Self:
@@ -110,7 +115,8 @@ class Observations:
 
     def trend(self, x: Floats) -> Floats:
         """The prior mean: a shallow bowl, since ranges are drawn around plausible settings."""
-        return np.asarray(BOWL * (np.minimum(x * x, 1) * ~self.space.nominal - 0.5).mean(axis=1))
+        squares = np.minimum(x * x, 1) * ~self.space.nominal
+        return np.asarray(self.bowl * (squares - 0.5).mean(axis=1))
 
     def warp(self, log_shift: float) -> tuple[Floats, float, float, float]:
         """The standardised response less the trend; its mean, spread and log Jacobian."""
@@ -220,27 +226,3 @@ def prior_moments(prior: Prior, factors: int) -> tuple[Floats, Floats]:
     """The prior means and standard deviations of all hyperparameters."""
     mean, spread = np.array([*prior[:-1], *[prior.relevance] * factors]).T
     return mean, spread
-
-
-def sample_surrogates(
-    data: Observations, prior: Prior, count: int, rng: np.random.Generator
-) -> list[Surrogate]:
-    """Surfaces at posterior draws of the hyperparameters, by elliptical slice sampling."""
-    mean, spread = prior_moments(prior, len(data.space))
-    current, drawn = Surrogate.fit(data, prior), []
-    # The chain moves freely on few runs, and on many the hyperparameters are well known.
-    thinning = int(np.clip(min(len(data.x) // 3, 600 // len(data.x)), 1, 12))
-    for step in range(count * thinning):
-        other, level = spread * rng.standard_normal(len(mean)), current.misfit + rng.exponential()
-        angle = rng.uniform(0, 2 * np.pi)
-        low, high = angle - 2 * np.pi, angle
-        while high - low > 1e-6:
-            theta = mean + (current.theta - mean) * np.cos(angle) + other * np.sin(angle)
-            if (proposal := Surrogate(data, theta)).misfit < level:
-                current = proposal
-                break
-            low, high = (angle, high) if angle < 0 else (low, angle)
-            angle = rng.uniform(low, high)
-        if (step + 1) % thinning == 0:
-            drawn.append(current)
-    return drawn

@@ -16,6 +16,7 @@ class Status(StrEnum):
     ERROR = "error"
     CRASHED = "crashed"  # its worker died twice
     TIMEOUT = "timeout"
+    DROPPED = "dropped"  # it was clearly behind after its first fold
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,11 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[st
     A field at its default is ignored, so a study stored before that field existed still resumes.
     """
     ours, theirs = _without_defaults(plain(wanted)), _without_defaults(stored)
+    if "data" in stored and "revision" not in stored:
+        # In format 1, a model's usual factors had no bounds beyond their ranges.
+        for name, factor in ours.get("space", {}).items():
+            if "bounds" not in theirs.get("space", {}).get(name, {}):
+                factor.pop("bounds", None)
     return [
         key
         for key in {**ours, **theirs}

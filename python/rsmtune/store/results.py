@@ -90,6 +90,8 @@ def _search_summary(result: SearchFindings) -> dict[str, Any]:
 def _search_tables(result: SearchFindings) -> dict[str, pd.DataFrame | None]:
     return {
         "comparisons": result.comparisons,
+        "sensitivity": result.sensitivity,
+        "changes": result.changes,
         "region": result.region,
         "leaderboard": result.leaderboard,
         "ensemble": result.ensemble,
@@ -146,6 +148,8 @@ def read_result(
                 decision=tables["decision"],
                 audit=tables.get("audit"),
             )
+        # The first results of format 1 have neither table.
+        shared |= {name: tables[name] for name in ("sensitivity", "changes") if name in tables}
         return search(
             **shared,
             verdict=summary["verdict"],

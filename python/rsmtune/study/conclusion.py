@@ -14,7 +14,7 @@ from rsmtune.evaluation.comparison import gain_table
 from rsmtune.search.evidence import Evidence, gather_evidence
 from rsmtune.search.loop import Search, one_thread
 from rsmtune.search.strategy import Strategy
-from rsmtune.search.trials import Run
+from rsmtune.search.trials import Run, Status
 from rsmtune.search.verdict import Gain, confirmed, seed_noise
 from rsmtune.study.result import Result
 
@@ -91,6 +91,8 @@ def conclude(
         study=identity,
         journal=runs,
         effects=evidence.effects,
+        sensitivity=evidence.sensitivity,
+        changes=evidence.changes,
         region=evidence.region,
         cheapest=evidence.cheapest,
         surfaces=surfaces_of(strategy, evidence),
@@ -130,5 +132,6 @@ def surfaces_of(strategy: Strategy, evidence: Evidence) -> dict[str, Surface]:
 
 def failure_notes(runs: Sequence[Run]) -> list[str]:
     """The commonest failures, each once."""
-    failures = Counter((run.outcome.status, run.outcome.message) for run in runs if not run.ok)
+    failed = [run.outcome for run in runs if run.outcome.status not in (Status.OK, Status.DROPPED)]
+    failures = Counter((outcome.status, outcome.message) for outcome in failed)
     return [f"{n} failed ({status}): {message}" for (status, message), n in failures.most_common(3)]

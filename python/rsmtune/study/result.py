@@ -166,6 +166,12 @@ class Result(SearchFindings, Usable):
         A row a run: its factors in natural units, `stage`, `seed`, `loss`, `seconds`, `status`.
     effects
         A row an effect: `term`, `estimate` (high minus low), `conf_low` and `conf_high`.
+    sensitivity
+        A row a `factor`: the most that the loss rises as it alone leaves its best value, as
+        `estimate`, `conf_low` and `conf_high`; and whether it `matters`.
+    changes
+        A row for each `factor` in which `best` differs from the default: its share of the `gain`
+        in validation loss, with `conf_low` and `conf_high`.
     test
         Deviances on the test rows.
     verdict

@@ -145,7 +145,9 @@ def _has_more_time(stored: Result | FactorialResult, execution: Execution) -> bo
 def _clock(fitter: Fitter, execution: Execution, began: float, *, only_refit: bool) -> Clock:
     partition = fitter.partition
     rounds = 1 if only_refit else 1 + execution.refit + bool(partition.roles.monotone)
-    return Clock(began, execution.time_limit, len(partition.portfolio), rounds)
+    clock = Clock(began, execution.time_limit, rounds, writes_report=execution.out is not None)
+    clock.keep_for_review(1e-5 * len(partition.portfolio))
+    return clock
 
 
 def _search_and_test(

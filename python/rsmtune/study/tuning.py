@@ -89,6 +89,8 @@ class Tuning(ModelSearch):
             hints = {
                 "batch_size": 4 if len(partition.folds) == 1 else 2,
                 "shared": self.length_factor,
+                "confirmation": "brief" if learner.has_seed_noise else False,
+                "distinct": not learner.has_seed_noise,
             }
             strategy = make_strategy(
                 options.strategy,

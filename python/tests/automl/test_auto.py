@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import rsmtune as rt
 from outside_models import Fussy
 from rsmtune.cli import app
-from support import CLAIMS, python
+from support import CLAIMS, policies_with, python
 
 QUICK = CLAIMS | {"models": ["lightgbm", "gam"], "folds": 1, "workers": 1}
 
@@ -43,7 +43,7 @@ def test_the_command_stores_a_pipeline_that_resumes_and_predicts_anywhere(table,
     assert "Left out 'IDpol'" in done.output
     assert "Left out 'Amount', which gives 'ClaimNb' away" in done.output
     result, summary = rt.load_result(out), (out / "summary.json").read_text()
-    assert set(result.runs.stage) == {"defaults", "screening", "refinement"}
+    assert set(result.runs.stage) == {"defaults", "starts", "screening", "refinement"}
     assert len(result.runs) <= 22
     assert result.test["model"] < result.test["null"]
     assert result.curve.loss.is_monotonic_decreasing
@@ -89,7 +89,7 @@ def test_a_shuffled_target_shows_no_gain_over_the_null(table):
     shuffled = table.drop(columns="Amount").assign(ClaimNb=claims[:, 0], Exposure=claims[:, 1])
     result = rt.auto(shuffled, test_column="test", budget=16, **QUICK)
     assert result.verdict != "improved"
-    assert result.comparisons.set_index("against").conf_low["null"] < 0
+    assert result.comparisons.set_index("against").conf_low["null"] <= 0
 
 
 @pytest.mark.usefixtures("in_this_process")
@@ -210,3 +210,61 @@ def test_the_glm_can_be_kept_after_a_search_of_its_own(policies, monkeypatch):
     result = rt.auto(policies, **QUICK | {"models": "gam"}, budget=6)
     assert (result.fallback, result.test["model"]) == ("glm", result.test["glm"])
     assert "division by zero" in str(result)
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_tables_are_kept_where_nothing_is_shown_to_be_better():
+    study = {"exposure": "years", "ignore": "rate", "folds": 2, "budget": 12, "progress": False}
+    ties = 0
+    for seed in range(3):
+        table = policies_with(lambda t: 0.3 * np.exp((t.age < 30) - (t.zone < "c") / 2), seed=seed)
+        result = rt.auto(table[:8000], "y", models=["tariff", "lightgbm", "gam"], **study)
+        assert list(result.ensemble.model) == ["tariff"]
+        is_tie = result.leaderboard.score.min() < result.runs.loss[result.ensemble.run[0] - 1]
+        assert is_tie == ("the simpler one is kept" in str(result))
+        ties += is_tie
+    assert ties
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_trees_replace_the_tariff_where_three_factors_interact():
+    def rate(table):
+        return 0.2 + 2 * ((table.age < 45) ^ (table.zone < "e") ^ (table.fuel == "x"))
+
+    study = {"exposure": "years", "ignore": "rate", "folds": 2, "budget": 2, "progress": False}
+    result = rt.auto(policies_with(rate, rows=6000), "y", models=["tariff", "lightgbm"], **study)
+    assert "lightgbm" in set(result.ensemble.model)
+    assert result.verdict == "improved"
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_a_hopeless_setting_is_dropped_after_one_fold_and_a_resumed_study_agrees(tmp_path):
+    table = policies_with(lambda t: np.exp(t.age / 40), family="gaussian", rows=3000)
+    study = {"exposure": "years", "ignore": "rate", "family": "gaussian", "folds": 3, "budget": 12}
+    study |= {"models": ["tariff", "lightgbm"], "out": tmp_path, "progress": False}
+    whole = rt.auto(table, "y", **study)
+    assert "dropped" in set(whole.runs.status)
+    assert "dropped after one fold" in str(whole)
+    assert "failed" not in str(whole)
+    (tmp_path / "summary.json").unlink()
+    lines = (tmp_path / "journal.jsonl").read_text().splitlines(keepends=True)
+    (tmp_path / "journal.jsonl").write_text("".join(lines[:5]))
+    resumed = rt.auto(table, "y", **study)
+    assert resumed.runs.drop(columns="seconds").equals(whole.runs.drop(columns="seconds"))
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_frequency_times_severity_competes_on_the_smallest_budget_that_has_room(table):
+    costs = table.drop(columns="IDpol").assign(Amount=table.Amount * (1 + table.index % 7))
+    roles = {"exposure": "Exposure", "count": "ClaimNb", "test_column": "test", "folds": 1}
+    result = rt.auto(costs, "Amount", **roles, models="tariff", budget=2, progress=False)
+    assert result.runs.structure.fillna("direct").tolist() == ["direct", "product"]
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_a_time_limit_lifts_the_usual_budget_but_not_a_given_one(policies, monkeypatch):
+    monkeypatch.setattr("rsmtune.automl.auto.DEFAULT_BUDGET", 3)
+    monkeypatch.setattr("rsmtune.automl.auto._MOST_TIMED_RUNS", 9)
+    study = QUICK | {"models": "gam", "time_limit": 600}
+    assert len(rt.auto(policies[:1500], **study).runs) == 9
+    assert len(rt.auto(policies[:1500], **study, budget=3).runs) == 3

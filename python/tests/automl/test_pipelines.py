@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import rsmtune as rt
 from rsmtune.automl.balancing import BALANCERS, balance
 from rsmtune.automl.candidates import candidates, known_entries
-from rsmtune.automl.ensembles import stacking_weights
+from rsmtune.automl.greedy import greedy_weights
 from rsmtune.automl.pipeline import PipelineLearner
 from rsmtune.automl.preprocessing import PREPROCESSORS, encode, impute, select
 from rsmtune.data.portfolio import assemble
@@ -140,12 +140,12 @@ def test_imputers_use_related_columns_and_selection_drops_noise():
 def test_stacking_finds_the_weights_that_made_the_data():
     rng = np.random.default_rng(0)
     scores = rng.normal(0, 1, (3, 50_000))
-    y = rng.poisson(np.exp([0.7, 0.3, -0.2] @ scores)).astype(float)
+    y = rng.poisson(np.exp([0.75, 0.25, -0.2] @ scores)).astype(float)
     rows = assemble(pd.DataFrame({"x": 0.0, "y": y}), Roles("y"))[0]
-    weights = stacking_weights(
+    weights = greedy_weights(
         [Actuals.of(find_family("poisson", has_exposure=False), rows)], [scores]
     )
-    np.testing.assert_allclose(weights, [0.7, 0.3, 0], atol=0.03)
+    np.testing.assert_allclose(weights, [0.75, 0.25, 0])
 
 
 STAGED = {

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -165,14 +166,35 @@ def test_the_tariff_in_force_is_rebased_and_compared(trees, table):
     assert lift.rival @ lift.exposure == pytest.approx(rebased.sum())
     assert trees.review["changes"].share.sum() == pytest.approx(1)
     assert set(trees.review["dislocation"].against) == {"baseline"}
-    behind = trees.comparisons.assign(conf_low=-2.0, conf_high=-1.0)
-    text = str(
-        rt.Result(
-            **{k: getattr(trees, k) for k in trees.__dataclass_fields__}
-            | {"verdict": "improved", "comparisons": behind}
-        )
-    )
-    assert "beats its default, but is worse than the tariff in force" in text
+
+
+@pytest.mark.parametrize(
+    ("gains", "ranking", "verdict"),
+    [
+        (
+            {"glm": 3, "null": 9, "baseline": 5},
+            "first of 4: it clearly beats the GLM, the tariff in force and a flat rate.",
+            "beats the default).",
+        ),
+        (
+            {"glm": -3, "null": -0.5, "baseline": 5},
+            "third of 4: it is clearly worse than the GLM; it is behind a flat rate within the "
+            "noise; it clearly beats the tariff in force.",
+            "beats the default, but not the GLM and a flat rate).",
+        ),
+        (
+            {"glm": 0, "null": 0.5},
+            "first of 3: it equals the GLM; it is ahead of a flat rate within the noise.",
+            "beats the default).",
+        ),
+    ],
+)
+def test_the_first_line_ranks_the_model_among_its_rivals(trees, gains, ranking, verdict):
+    rows = [(rival, gain, gain - 1, gain + 1) for rival, gain in gains.items()]
+    comparisons = pd.DataFrame(rows, columns=trees.comparisons.columns)
+    first, second, *_ = str(replace(trees, verdict="improved", comparisons=comparisons)).split("\n")
+    assert first == f"On the test rows the model ranks {ranking}"
+    assert second.endswith(verdict)
 
 
 def test_a_refit_uses_all_rows_and_keeps_the_test_figures(policies, tmp_path):

@@ -90,12 +90,12 @@ def test_a_cann_starts_at_the_tariff_and_is_still_compared_with_the_glm(table):
     assert cann.test == pytest.approx(tariff.test, rel=1e-9)
 
 
-def test_auto_runs_the_tariff_first_and_hands_it_over_as_it_is(table):
+def test_auto_hands_over_a_tariff_as_it_is(table):
     with fits_in_this_process():
         result = rt.auto(
             table, **CLAIMS, models=["forest", "tariff"], budget=14, folds=1, ensemble="none"
         )
-    assert (result.runs.model[0], result.best["model"]) == ("tariff", "tariff")
+    assert (result.default["model"], result.best["model"]) == ("forest", "tariff")
     np.testing.assert_allclose(result.tariff.predict(table), result.predict(table), rtol=1e-14)
     assert len(result.sizes) > 4
 

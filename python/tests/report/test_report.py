@@ -32,14 +32,14 @@ def study(policies, tmp_path_factory):
 
 def test_the_page_has_every_figure_and_needs_nothing_else(study):
     result, folder, table = study
-    kinds = "effects half_normal progress descent contour surface interaction residuals lift"
-    kinds += " double_lift lorenz calibration importance dislocation departures"
+    kinds = "sensitivity effects half_normal progress descent contour surface interaction residuals"
+    kinds += " lift double_lift lorenz calibration importance dislocation departures"
     kinds += " actual_expected partial_dependence relativities"
     assert {name.partition(":")[0] for name in result.charts} >= set(kinds.split())
     text = (folder / "report.html").read_text()
     page = BeautifulSoup(text, "html.parser")
     assert len(page("svg")) == len(result.charts)
-    assert page.find(class_="verdict").text.startswith(f"Verdict: {result.verdict}")
+    assert [line.text for line in page(class_="verdict")] == str(result).split("\n")[:2]
     assert result.study["data"] in page.text
     assert not page(["script", "link", "iframe", "img"])
     assert all(

@@ -1,6 +1,7 @@
 """One contract for every strategy, and what is particular to each."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rsmtune as rt
@@ -261,3 +262,49 @@ def test_the_best_of_many_equal_settings_shows_no_gain():
     gains = [gain_of_choosing(rng.normal(size=(40, 10)), 0, 1 / 9) for _ in range(400)]
     assert np.mean([gain.conf_low > 0 for gain in gains]) <= 0.025
     assert abs(np.mean([gain.estimate for gain in gains])) < 0.1
+
+
+def three_of_seven(s):
+    """A slope, a bowl and an off-centre valley, each of which moves the loss by six."""
+    return 3 * s["a"] + 6 * s["b"] ** 2 + 6 * (s["c"] - 0.5) ** 2 / 2.25
+
+
+SEVEN = {name: rt.Real(-1, 1) for name in "abcdefg"}
+
+
+def test_slopes_and_bowls_are_named_and_idle_factors_are_not():
+    results = [minimize(noisy(seed, 1.0, three_of_seven), SEVEN, seed=seed) for seed in range(5)]
+    table = pd.concat(result.sensitivity for result in results).set_index("factor")
+    active, idle = table.loc[list("abc")], table.loc[list("defg")]
+    assert (active.matters.groupby("factor").mean() >= 0.8).all()
+    assert active.estimate.groupby("factor").median().between(4.5, 7.5).all()
+    assert not idle.matters.any()
+    assert not idle.conf_low.any()
+    assert "Not shown to matter: " in str(results[0])
+    assert list(results[0].charts["effects"].data.x) == list(SEVEN)
+
+
+def test_noise_alone_names_nothing():
+    result = minimize(noisy(0, 1.0, lambda _: 0), SEVEN)
+    assert not result.sensitivity.matters.any()
+    assert "No factor is shown to matter" in str(result)
+
+
+@STRATEGIES
+def test_the_changes_from_the_default_share_out_the_gain(strategy, tmp_path):
+    result = minimize(noisy(0, 0.005), strategy=strategy, out=tmp_path)
+    for name, gain in result.changes[["factor", "gain"]].to_numpy():
+        truth = bowl(result.default) - bowl(result.default | {name: result.best[name]})
+        assert gain == pytest.approx(truth, abs=0.04)
+    assert "optimizer from adam to sgd" in str(result)
+    stored = rt.load_result(tmp_path)
+    assert stored.changes.equals(result.changes)
+    assert stored.sensitivity.equals(result.sensitivity)
+
+
+def test_the_search_goes_beyond_a_soft_edge_but_not_a_hard_one():
+    space = {"soft": rt.Real(0, 1, bounds=(0, 3)), "hard": rt.Real(0, 1)}
+    result = minimize(noisy(0, 0.002, lambda s: (s["soft"] - 1.6) ** 2 - s["hard"]), space)
+    assert result.best == pytest.approx({"soft": 1.6, "hard": 1}, abs=0.08)
+    assert result.runs.hard.max() == 1
+    assert "the range of `soft`" in str(result)

@@ -233,3 +233,12 @@ def test_repeating_a_groups_rows_does_not_narrow_its_interval():
 )
 def test_the_verdict(default, null, verdict):
     assert judge({"default": Gain(*default), "null": Gain(*null)}, tolerance=0.5) == verdict
+
+
+@pytest.mark.usefixtures("in_this_process")
+@pytest.mark.parametrize(("model", "repeats"), [("tariff", 0), ("glm", 0), ("lightgbm", 3)])
+def test_runs_are_repeated_only_where_a_seed_matters(policies, model, repeats):
+    result = rt.tune(policies[:3000], **CLAIMS, model=model, budget=20, folds=1)
+    assert result.runs.duplicated(list(result.best)).sum() <= repeats
+    assert result.runs.duplicated(list(result.best)).any() == bool(repeats)
+    assert len(result.runs) == 20

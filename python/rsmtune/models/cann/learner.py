@@ -78,14 +78,14 @@ class CANNLearner(Learner):
     def default_factors(self, rows: int, params: Settings) -> dict[str, Factor]:
         batch = _usual_batch_size(rows)
         factors: dict[str, Factor] = {
-            "learning_rate": Real(5e-4, 0.03, log=True, default=0.003),
+            "learning_rate": Real(5e-4, 0.03, log=True, default=0.003, bounds=(5e-4, 0.1)),
             "batch_size": Integer(batch // 2, batch * 6, log=True, default=batch),
-            "weight_decay": Real(1e-3, 1.0, log=True, default=0.01),
-            "bins": Integer(1, 128, log=True, default=1),
+            "weight_decay": Real(1e-3, 1.0, log=True, default=0.01, bounds=(1e-5, 3.0)),
+            "bins": Integer(1, 128, log=True, default=1, bounds=(1, 512)),
             "embedding": Integer(1, 4, default=2),
         }
         if "hidden" not in params:
-            factors["n1"] = Integer(8, 64, log=True, default=20)
+            factors["n1"] = Integer(8, 64, log=True, default=20, bounds=(4, 128))
             factors["layers"] = Integer(1, 3, default=3)
         return factors
 
@@ -96,7 +96,7 @@ class CANNLearner(Learner):
         return GLM_REVISION
 
     def auto_entries(self) -> list[AutoEntry]:
-        return [AutoEntry(self.name, defaults={"bins": 32}, seeds=4, slowness=2.0)]
+        return [AutoEntry(self.name, defaults={"bins": 32}, seeds=4, slowness=0.6)]
 
     def base(self, settings: Mapping[str, Any]) -> Base:
         return next((base for base in _BASES if base == settings.get("base")), "glm")

@@ -100,6 +100,7 @@ class GLMLearner(Learner):
     name = "glm"
     formula_setting = "formula"
     honours_ordered_levels = True
+    has_seed_noise = False
     defaults: ClassVar[Mapping[str, Any]] = {
         "formula": "auto",
         "penalty": None,
@@ -120,8 +121,8 @@ class GLMLearner(Learner):
 
     def auto_entries(self) -> list[AutoEntry]:
         return [
-            AutoEntry(AUTOMATIC_GLM, slowness=0.5, is_quick=True),
-            AutoEntry(self.name, fixed={"knots": 1}, slowness=0.5, is_quick=True),
+            AutoEntry(AUTOMATIC_GLM, slowness=0.5, is_quick=True, is_simple=True),
+            AutoEntry(self.name, fixed={"knots": 1}, slowness=0.5, is_quick=True, is_simple=True),
         ]
 
     def check(self, settings: Mapping[str, Any], task: Task) -> None:

@@ -9,7 +9,7 @@ from rsmtune.doe.factors import Factor, Integer, Real
 from rsmtune.models.component import Component
 from rsmtune.models.protocol import AutoEntry, Base, Learner, Settings, Task, require_option
 from rsmtune.models.tariff.fitting import TariffFit
-from rsmtune.models.tariff.options import TariffOptions
+from rsmtune.models.tariff.options import MOST_BINS, TariffOptions
 from rsmtune.models.training import Training
 
 _SIZES = (1, 5, 10, 20, 35, 50, 100, 200, 350, 500, 1000, 2000, None)
@@ -23,19 +23,22 @@ class TariffLearner(Learner):
     name = "tariff"
     study_wide = ("base",)
     honours_ordered_levels = True
+    has_seed_noise = False
     defaults: ClassVar[Mapping[str, Any]] = TariffOptions.defaults() | {"base": "none"}
 
     def default_factors(self, rows: int, params: Settings) -> dict[str, Factor]:  # noqa: ARG002
         # The size is no factor, since validation would always ask for more cells.
         return {
-            "shrinkage": Real(0.4, 4, log=True, default=1),
-            "smoothing": Real(0.4, 4, log=True, default=1),
-            "evidence": Real(0, 6, default=2),
-            "bins": Integer(16, 128, log=True, default=64),
+            "shrinkage": Real(0.4, 4, log=True, default=1, bounds=(0.1, 16)),
+            "smoothing": Real(0.4, 4, log=True, default=1, bounds=(0.1, 16)),
+            "evidence": Real(0, 6, default=2, bounds=(0, 12)),
+            "bins": Integer(16, 128, log=True, default=64, bounds=(8, MOST_BINS)),
         }
 
     def auto_entries(self) -> list[AutoEntry]:
-        return [AutoEntry(self.name, slowness=0.6, is_quick=True, takes_choices=False)]
+        return [
+            AutoEntry(self.name, slowness=0.6, is_quick=True, takes_choices=False, is_simple=True)
+        ]
 
     def base(self, settings: Mapping[str, Any]) -> Base | None:
         return "baseline" if settings.get("base") == "baseline" else None

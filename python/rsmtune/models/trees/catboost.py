@@ -250,8 +250,8 @@ class CatBoostLearner(Boosting):
     def default_factors(self, rows: int, params: Settings) -> dict[str, Factor]:  # noqa: ARG002
         factors: dict[str, Factor] = {
             "learning_rate": Real(0.02, 0.3, log=True, default=0.08),
-            "depth": Integer(2, 8, default=6),
-            "l2_leaf_reg": Real(0.5, 200, log=True, default=3),
+            "depth": Integer(2, 8, default=6, bounds=(1, 10)),
+            "l2_leaf_reg": Real(0.5, 200, log=True, default=3, bounds=(0.1, 5000)),
             "random_strength": Real(0.1, 10, log=True, default=1),
         }
         return factors if self.asks_for_gpu(params) else factors | {"rsm": Real(0.4, 1, default=1)}

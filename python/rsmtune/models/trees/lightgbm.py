@@ -134,11 +134,11 @@ class LightGBMLearner(Boosting):
         largest_leaf = max(min(leaf * 8, rows // 10), 40)
         return {
             "learning_rate": Real(0.015, 0.2, log=True, default=0.05),
-            "num_leaves": Integer(3, 127, log=True, default=31),
+            "num_leaves": Integer(3, 127, log=True, default=31, bounds=(2, 511)),
             "min_data_in_leaf": Integer(max(leaf // 16, 3), largest_leaf, log=True, default=leaf),
-            "feature_fraction": Real(0.3, 1, default=0.8),
-            "bagging_fraction": Real(0.5, 1, default=1),
-            "lambda_l2": Real(0.1, 300, log=True, default=1),
+            "feature_fraction": Real(0.3, 1, default=0.8, bounds=(0.1, 1)),
+            "bagging_fraction": Real(0.5, 1, default=1, bounds=(0.2, 1)),
+            "lambda_l2": Real(0.1, 300, log=True, default=1, bounds=(0.01, 10_000)),
         }
 
     def revision(self, family: Family) -> int:
