@@ -62,7 +62,7 @@ def freeze_a_worker():
 
 
 if name == "cleaned":
-    command(*CLEANED, "--time-limit", 1800)
+    command(*CLEANED, "--time-limit", 300)
 elif name == "limit":
     threading.Timer(28, freeze_a_worker).start()
     command(*CLEANED, "--time-limit", 60)

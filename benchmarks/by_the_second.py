@@ -5,7 +5,8 @@
 
 Each tool is judged on the five folds of `tariff.py portfolios`, by its gain over the null model.
 `auto` gets 30 s and refits on all the rows that it is given. Optuna and FLAML get four times as
-long to search, and their final fits on top. Finished folds are kept in the cache.
+long to search, and their final fits on top. All three are told which rows are of one policyholder,
+so that their own validation keeps those together. Finished folds are kept in the cache.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.metrics import mean_tweedie_deviance
+from sklearn.model_selection import GroupKFold
 
 import rsmtune as rt
 from portfolios import PORTFOLIOS
@@ -27,8 +29,7 @@ SECONDS, PEER_SECONDS = 30, 120
 
 def auto(rows, family):
     roles = {"exposure": "e", "family": family, "refit": True, "progress": False}
-    # No tool is told which rows are of one policyholder.
-    result = rt.auto(rows.drop(columns="group"), "y", time_limit=SECONDS, **roles)
+    result = rt.auto(rows, "y", group="group", time_limit=SECONDS, **roles)
     print(f"  {len(result.runs)} runs; {' + '.join(result.ensemble.model)}", flush=True)
     return lambda new: result.predict(features(new), rate=True), lambda: np.nan
 
@@ -52,6 +53,8 @@ def optuna_lightgbm(rows, family):
     fixed["num_threads"] = 2
     data = lightgbm.Dataset(encode(rows), rows.y / rows.e / mean, weight=rows.e, params=fixed)
 
+    folds = list(GroupKFold(3).split(rows, groups=rows.group))
+
     def loss(trial):
         trial.suggest_float("learning_rate", 0.01, 0.3, log=True)
         trial.suggest_int("num_leaves", 2, 128, log=True)
@@ -60,9 +63,7 @@ def optuna_lightgbm(rows, family):
         trial.suggest_float("bagging_fraction", 0.5, 1)
         trial.suggest_float("lambda_l2", 0.01, 300, log=True)
         stop = [lightgbm.early_stopping(50, verbose=False)]
-        scores = lightgbm.cv(
-            fixed | trial.params, data, 2000, nfold=3, stratified=False, callbacks=stop
-        )
+        scores = lightgbm.cv(fixed | trial.params, data, 2000, folds, callbacks=stop)
         means = next(values for name, values in scores.items() if name.endswith("mean"))
         trial.set_user_attr("trees", len(means))
         return means[-1]
@@ -89,6 +90,8 @@ def flaml(rows, family):
         task="regression",
         metric=deviance,
         sample_weight=rows.e.to_numpy(),
+        split_type="group",
+        groups=rows.group.to_numpy(),
         estimator_list=["lgbm"],
         custom_hp={"lgbm": {"objective": {"domain": family}}},
         time_budget=PEER_SECONDS,

@@ -3,7 +3,7 @@
 #' Draws any figure of the report. `names(result$charts)` lists those that a result has.
 #'
 #' @param object A result.
-#' @param type Of the experiment: `"effects"`, `"half_normal"`, `"progress"`, `"curve"`,
+#' @param type Of the experiment: `"sensitivity"`, `"changes"`, `"effects"`, `"half_normal"`, `"progress"`, `"curve"`,
 #'   `"descent"`, `"contour"`, `"surface"`, `"interaction"`, `"residuals"`, `"confirmation"`, and
 #'   for a factorial `"folds"`. Of the model: `"sizes"`, `"lift"`, `"double_lift"`, `"lorenz"`,
 #'   `"calibration"`, `"importance"`, `"dislocation"` and `"departures"`. Of one column:
