@@ -13,7 +13,7 @@ STAMP := $(firstword $(shell (cat pyproject.toml constraints.txt; echo $(R_PACKA
 DEMO = $(ENVS)/demo-$(STAMP)
 FULL = $(ENVS)/full-$(STAMP)
 FLOORS = $(ENVS)/floors
-TEST_TOOLS = beautifulsoup4 hypothesis openpyxl polars pytest pytest-xdist
+TEST_TOOLS = beautifulsoup4 duckdb hypothesis openpyxl polars pytest pytest-xdist
 IN_FULL = PATH="$(FULL)/bin:$$PATH" PYTHONPATH="$(CURDIR)/python" \
 	RETICULATE_PYTHON="$(FULL)/bin/python" LC_ALL=C.UTF-8
 NO_CONDA = R comes from conda-forge. Install micromamba (https://mamba.readthedocs.io), mamba or \
@@ -28,7 +28,7 @@ rm -rf build python/rsmtune.egg-info
 touch $(1)/ready
 endef
 
-.PHONY: demo test lint test-python test-r test-install test-floors browser man vignettes reference shell
+.PHONY: demo test lint test-python test-r test-install test-floors programs man vignettes reference shell
 
 demo: $(DEMO)/ready
 	PYTHONPATH="$(CURDIR)/python" $(DEMO)/bin/python -m rsmtune demo
@@ -38,12 +38,14 @@ test: lint test-python test-r
 lint: $(FULL)/ready
 	$(IN_FULL) sh -ec 'ruff check .; ruff format --check .; mypy; lint-imports'
 
-# The report is tested in Chromium, which conda-forge lacks. Without it that one test is skipped.
-browser:
-	@command -v chromium >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
-		(apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium >/dev/null)
+# The report is tested in Chromium and the workbook in LibreOffice, which conda-forge lacks. Without
+# them, one test each is skipped.
+programs:
+	@(command -v chromium && command -v soffice) >/dev/null || [ "$$(id -u)" != 0 ] || \
+		! command -v apt-get >/dev/null || (apt-get update -qq && \
+		apt-get install -qq -y --no-install-recommends chromium libreoffice-calc >/dev/null)
 
-test-python: $(FULL)/ready browser
+test-python: $(FULL)/ready programs
 	$(IN_FULL) pytest -q -n 2 --dist loadfile
 
 test-r: $(FULL)/ready
@@ -59,7 +61,7 @@ test-floors:
 	sed -nE '/^dependencies/,/^]/s/^ *"([^>]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml >$(FLOORS)/floors.txt
 	$(FLOORS)/bin/python -m pip install -q -r $(FLOORS)/floors.txt optuna==4.0.0 $(TEST_TOOLS)
 	PYTHONPATH="$(CURDIR)/python" $(FLOORS)/bin/python -m pytest -q -n 2 --dist loadfile python/tests \
-		-m 'not r and not browser' -k 'not ray'
+		-m 'not r and not browser and not office' -k 'not ray'
 
 man: $(FULL)/ready
 	./configure

@@ -143,6 +143,6 @@ column_from_python <- function(x) {
 
 # Statistics take broom's names in R: `conf_low` becomes `conf.low`.
 broom_names <- function(x) {
-  pattern <- "^(conf|std|p|f|r|df|unadjusted)_(low|high|error|value|squared|residual)$"
+  pattern <- "^(conf|capped_conf|std|p|f|r|df|unadjusted)_(low|high|error|value|squared|residual)$"
   stats::setNames(x, sub("^adj_r_squared$", "adj.r.squared", sub(pattern, "\\1.\\2", names(x))))
 }

@@ -105,7 +105,7 @@ fit.rsmtune_model <- function(object, x, y, exposure = NULL, sample_weight = NUL
   fitted <- core("fit", list(kind = object$kind, arguments = object$arguments, data = data))
   object$bytes <- fitted$bytes
   object$theta <- fitted$theta
-  object$tariff <- fitted$tariff
+  object$tariff <- object$fitted_tariff <- fitted$tariff
   object$cells <- fitted$cells
   object$coefficients <- unlist(fitted$coefficients)
   object
@@ -116,6 +116,7 @@ fit.rsmtune_model <- function(object, x, y, exposure = NULL, sample_weight = NUL
 predict.rsmtune_model <- function(object, new_data, exposure = NULL, offset = NULL,
                                   baseline = NULL, ...) {
   rlang::check_dots_empty()
+  refuse_edited_tariff(object)
   vectors <- as_columns(exposure = exposure, offset = offset, baseline = baseline)
   arguments <- c(list(X = as.data.frame(new_data)), vectors)
   tibble::tibble(.pred = core_method(opened(object), "predict", arguments))

@@ -45,6 +45,7 @@ new_result <- function(parts, replay = NULL) {
     parts$text <- paste(parts$text, note, sep = "\n")
   }
   parts$notes <- as.character(parts$notes)
+  parts$fitted_tariff <- parts$tariff
   parts$replay <- as.list(replay)
   kind <- if (is.null(parts$scores)) "rsmtune_search" else "rsmtune_factorial"
   structure(parts, class = c(kind, "rsmtune_result"))
@@ -176,6 +177,7 @@ collect_metrics.rsmtune_factorial <- function(x, ..., summarize = TRUE) {
 #' load_result(save_result(result, tempfile()))
 #' @export
 save_result <- function(x, folder) {
+  refuse_edited_tariff(x)
   core_method(opened(x), "save", list(folder = full_path(folder, "folder")))
   invisible(folder)
 }

@@ -27,7 +27,7 @@
 #'   or a named list of those values.
 #' @param audit Columns that are never fitted, but by which actual against expected is reported.
 #' @param claims,key A data frame of single claims, whose column `target` is summed by policy; and
-#'   the column that names the policy in both tables.
+#'   the column that names the policy in both tables, or several, such as the policy and the year.
 #' @param cap The amount or, below 1, the quantile at which claims are capped. The excess is loaded
 #'   back.
 #' @param count The column of claim counts behind an amount. With it, [auto()] also tries frequency

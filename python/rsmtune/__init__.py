@@ -30,6 +30,7 @@ _MODULES = {
     "models.estimators": ["CANN", "GLM"],
     "models.trees.estimator": ["TreeModel"],
     "pricing.estimator": ["TariffModel"],
+    "pricing.reading": ["read_tariff"],
     "study.factorial_cv": ["factorial_cv"],
     "study.objective": ["Study", "minimize"],
     "study.result": ["Result", "load_result"],

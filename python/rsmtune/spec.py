@@ -174,8 +174,11 @@ class Target:
     """How the target is made and distributed."""
 
     claims: Any = declare(None, "A table of single claims, whose target is summed by policy.", str)
-    key: str | None = declare(
-        None, "The column that joins claims to policies.", str, identifies=True
+    key: str | Sequence[str] | None = declare(
+        None,
+        "The column that joins claims to policies; or several, such as the policy and the year.",
+        list[str],
+        identifies=True,
     )
     cap: float | None = declare(
         None,
@@ -191,6 +194,11 @@ class Target:
         str,
     )
     tweedie_power: float = declare(1.5, "The Tweedie family's variance power.", float)
+
+    def __post_init__(self) -> None:
+        # One column is the same key whether or not it comes in a list.
+        names = _listed(self.key)
+        object.__setattr__(self, "key", names[0] if len(names) == 1 else names or None)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ _OWN_KEYS = {
 }
 _ARGUMENTS = {each.name: each.metadata["written"] for each in (*TUNE.arguments, *AUTO.arguments)}
 _ARGUMENTS |= {"folds": int | Literal[GIVEN], "fold_features": Literal[GIVEN]}
+_ARGUMENTS["key"] = str | list[str]
 _KEYS: dict[str, Any] = {
     name: (kind, None) for name, kind in (_OWN_KEYS | _ARGUMENTS).items() if kind
 }

@@ -18,6 +18,7 @@ def pytest_runtest_setup(item):
     needs = {
         "realdata": (os.environ.get("RSMTUNE_DATA"), "RSMTUNE_DATA names no data folder"),
         "r": (shutil.which("Rscript"), "R is not installed"),
+        "office": (shutil.which("soffice"), "LibreOffice is not installed"),
         "browser": (shutil.which("chromium"), "Chromium is not installed"),
     }
     for marker, (present, reason) in needs.items():

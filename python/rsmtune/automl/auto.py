@@ -142,6 +142,8 @@ class Auto(ModelSearch):
             )
         chosen, notes = choose(self.searcher, single, joined)
         self.notes += notes
+        if self.searcher.choice_effects is not None:
+            self.notes.append(f"The stages' effects were measured on {self.searcher.screened}.")
         members = [Pipeline.from_settings(member.settings) for member in chosen.members]
         self._draw_sizes(evaluator, [*members, *map(pipeline_of, self.searcher.leaders())])
         return chosen

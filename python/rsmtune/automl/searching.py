@@ -61,7 +61,9 @@ class Searcher:
     ) -> None:
         self.evaluator, self.models, self.choices = evaluator, models, choices
         self.strategy, self.seed = strategy, seed
+        #: The effects of the choices, and the model on which they were screened.
         self.choice_effects: pd.DataFrame | None = None
+        self.screened: str | None = None
         #: The run of the first model's default, which all others are measured against.
         self.default: Run | None = None
         self._seen: dict[int, Run] = {}
@@ -171,14 +173,15 @@ class Searcher:
         return {n: max((start - losses[n]) / best_gain, _LEAST_GAIN) / spent[n] for n in names}
 
     def _screen(self, most_runs: int) -> None:
-        """Screen the choices on the model that takes them and has gained most for its time."""
+        """Screen the choices on the faster gainer of the two best models that take them."""
         leaders = self._most_useful(Scope())
-        if names := [name for name in leaders if self.models[name].entry.takes_choices]:
+        if names := [name for name in leaders if self.models[name].entry.takes_choices][:2]:
             rates = self._gain_a_second(names, Scope())
             leader, run = (
                 leaders[max(names, key=rates.__getitem__)],
                 partial(self._run, "screening"),
             )
+            self.screened = pipeline_of(leader).model
             self.choice_effects = screen(leader, self.choices, most_runs, run, self.seed)
 
     def _refine(self, budget: int, scope: Scope) -> None:

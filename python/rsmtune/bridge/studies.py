@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 import rsmtune
 from rsmtune.bridge.arguments import checked_call
 from rsmtune.bridge.tidymodels import WorkflowFactorial, WorkflowSearch
@@ -16,7 +18,9 @@ from rsmtune.data.columns import TRUTH_WORDS
 from rsmtune.errors import InputError
 from rsmtune.evaluation.objective import Metric
 from rsmtune.evaluation.partition import Recipe
+from rsmtune.pricing.dislocation import Dislocation
 from rsmtune.pricing.monitoring import Evaluation
+from rsmtune.pricing.reading import tariff_of_table
 from rsmtune.pricing.tariff import Tariff
 from rsmtune.store.models import read_model, write_model
 from rsmtune.study.result import Result, Usable
@@ -42,8 +46,8 @@ def _tariff_to_r(tariff: Tariff) -> Any:
 
 
 @to_r.register
-def _evaluation_to_r(evaluation: Evaluation) -> Any:
-    return to_r(field_values(evaluation)) | {"text": repr(evaluation)}
+def _tables_with_text_to_r(found: Evaluation | Dislocation) -> Any:
+    return to_r(field_values(found)) | {"text": repr(found)}
 
 
 class Opened:
@@ -96,6 +100,9 @@ def _fit(kind: str, arguments: Mapping[str, Any], data: Mapping[str, Any]) -> di
 
 
 def _on_tariff(on: Any, name: str, arguments: Mapping[str, Any]) -> Any:
+    """A method of the tariff of a result or a model, or of rating tables as a data frame."""
+    if isinstance(on, pd.DataFrame):
+        return checked_call(getattr(tariff_of_table(on), name), arguments)
     tariff = on.tariff if isinstance(on, Result) else on.tariff_
     return checked_call(getattr(tariff, name), arguments)
 

@@ -18,6 +18,7 @@ from rsmtune.cli.flags import (
     Claims,
     Data,
     Folder,
+    Source,
     Trusted,
     Workers,
     as_arguments,
@@ -102,34 +103,42 @@ def _open(folder: Path, trusted: list[str] | None) -> Any:
     return load_result(folder, trusted=as_arguments({"trusted": trusted}).get("trusted", ()))
 
 
-def _extend(folder: Path, data: str, out: Path, flags: dict[str, Any], kind: str) -> None:
+def _open_pricer(source: Path, trusted: list[str] | None) -> Any:
+    """A study's result, or the rating tables in a file."""
+    from rsmtune.pricing.reading import TARIFF_ENDINGS, read_tariff
+
+    is_file = source.is_file() or (source.suffix.lower() in TARIFF_ENDINGS and not source.exists())
+    return read_tariff(source) if is_file else _open(source, trusted)
+
+
+def _extend(source: Path, data: str, out: Path, flags: dict[str, Any], kind: str) -> None:
     """Write a table's rows, in order and as they were typed, with one `kind` of further columns."""
     with _plain_errors():
         from rsmtune.cli.scoring import write_scored
 
-        result, overwrite = _open(folder, flags.pop("trusted")), flags.pop("overwrite")
+        result, overwrite = _open_pricer(source, flags.pop("trusted")), flags.pop("overwrite")
         rows = write_scored(result, data, as_arguments(flags), kind, out, overwrite=overwrite)
     print(f"Wrote {rows:,} rows to {out}.")
 
 
 @app.command()
 @with_flags(output_flags, reading_flags)
-def predict(folder: Folder, data: Data, out: TableOut, **flags: Any) -> None:
+def predict(source: Source, data: Data, out: TableOut, **flags: Any) -> None:
     """Write a table's rows with a prediction, and with an exposure the annual rate too."""
-    _extend(folder, data, out, flags, "predictions")
+    _extend(source, data, out, flags, "predictions")
 
 
 @app.command()
 @with_flags(output_flags, reading_flags)
-def explain(folder: Folder, data: Data, out: TableOut, **flags: Any) -> None:
-    """Write a table's rows with each column's contribution to the rate, on the link scale."""
-    _extend(folder, data, out, flags, "contributions")
+def explain(source: Source, data: Data, out: TableOut, **flags: Any) -> None:
+    """Write a table's rows with a base, factors, and the price that they multiply to."""
+    _extend(source, data, out, flags, "explanations")
 
 
 @app.command()
 @with_flags(output_flags, reading_flags)
 def evaluate(
-    folder: Folder,
+    source: Source,
     data: Data,
     claims: Claims = None,
     out: Annotated[
@@ -139,30 +148,61 @@ def evaluate(
 ) -> None:
     """Give actual against expected, and drift, on later experience."""
     with _plain_errors():
-        from rsmtune.cli.scoring import coded_columns, write_evaluation
+        from rsmtune.cli.scoring import coded_columns, write_tables
         from rsmtune.study_file import read_tables
 
-        result, overwrite = _open(folder, flags.pop("trusted")), flags.pop("overwrite")
+        result, overwrite = _open_pricer(source, flags.pop("trusted")), flags.pop("overwrite")
         keys = as_arguments(flags | {"data": data, "claims": claims})
         keys["categorical"] = coded_columns(result)
         evaluation = result.evaluate(read_tables(keys), claims=keys.get("claims"))
         print(evaluation)
         if out:
-            write_evaluation(evaluation, out, overwrite=overwrite)
+            write_tables(evaluation, out, overwrite=overwrite)
+
+
+@app.command()
+@with_flags(output_flags, reading_flags)
+def dislocation(
+    source: Source,
+    data: Data,
+    premium: Annotated[str, Option(help="The annual premium that is charged.", metavar="COL")],
+    premium_is_amount: Annotated[
+        bool, Option("--premium-is-amount", help="The premium is for the row's exposure.")
+    ] = False,
+    out: Annotated[Path | None, Option(help="A folder for changes and segments.csv.")] = None,
+    **flags: Any,
+) -> None:
+    """Compare new prices with a renewal book's premiums, at equal totals and as charged."""
+    with _plain_errors():
+        from rsmtune.cli.scoring import coded_columns, write_tables
+        from rsmtune.study_file import read_tables
+
+        result, overwrite = _open_pricer(source, flags.pop("trusted")), flags.pop("overwrite")
+        keys = as_arguments(flags | {"data": data}) | {"categorical": coded_columns(result)}
+        found = result.dislocation(read_tables(keys), premium, premium_is_amount=premium_is_amount)
+        print(found)
+        if out:
+            write_tables(found, out, overwrite=overwrite)
 
 
 @app.command()
 @with_flags(output_flags)
 def export(
-    folder: Folder, out: Annotated[Path, Option(help="A .csv or .xlsx file.")], **flags: Any
+    source: Source,
+    out: Annotated[Path, Option(help="A .xlsx, .csv or .sql file.")],
+    digits: Annotated[int | None, Option(help="Round the relativities to these decimals.")] = None,
+    **flags: Any,
 ) -> None:
     """Write the model as a base rate and tables of relativities."""
     with _plain_errors():
-        tariff = getattr(_open(folder, flags["trusted"]), "tariff", None)
+        opened = _open_pricer(source, flags["trusted"])
+        tariff = opened if source.is_file() else getattr(opened, "tariff", None)
         if tariff is None:
-            raise InputError(f"The study in {folder} has no tariff; `tune` and `auto` make one.")
-        tariff.export(out, overwrite=flags["overwrite"])
-    print(f"{tariff}. It is in {out}.")
+            raise InputError(f"The study in {source} has no tariff; `tune` and `auto` make one.")
+        if source.is_file() and out.exists() and out.samefile(source) and not flags["overwrite"]:
+            raise InputError(f"--out would overwrite the tariff in {source}.")
+        tariff.export(out, overwrite=flags["overwrite"], digits=digits)
+    print(f"{tariff if digits is None else tariff.rounded(digits)}. It is in {out}.")
 
 
 @app.command()

@@ -15,6 +15,9 @@ from rsmtune.errors import InputError
 
 Command = Callable[..., None]
 Folder = Annotated[Path, Argument(help="A finished study's folder.")]
+Source = Annotated[
+    Path, Argument(help="A finished study's folder, or a .xlsx or .csv file of rating tables.")
+]
 Data = Annotated[str, Argument(help="A file, or a data set's name.")]
 Claims = Annotated[str | None, Option(help="A table of single claims: a file or a data set.")]
 Workers = Annotated[int | None, Option(help="Processes; one a core by default.")]

@@ -18,46 +18,61 @@ from rsmtune.io.writing import (
     require_ending,
     write_table,
 )
+from rsmtune.pricing.dislocation import Dislocation
+from rsmtune.pricing.explanation import as_factors, rate_name
 from rsmtune.pricing.monitoring import Evaluation
+from rsmtune.pricing.tariff import Tariff, own_tariff
 from rsmtune.study.result import Usable
 from rsmtune.study_file import read_data
 
+#: What prices: a study's result, or rating tables from a file.
+Pricer = Usable | Tariff
 
-def _prices(result: Usable, table: pd.DataFrame) -> dict[str, Any]:
+
+def _prices(result: Pricer, table: pd.DataFrame) -> dict[str, Any]:
     rate, model = result.predict(table, rate=True), result.model
     assert model is not None
     if not model.exposure:
         return {"prediction": rate}
-    unit = "cost_per_claim" if model.family.exposure_is_claim_count else "annual_rate"
-    return {"prediction": model.family.over(rate, model.exposures(table, rate=False)), unit: rate}
+    amount = model.family.over(rate, model.exposures(table, rate=False))
+    return {"prediction": amount, rate_name(model): rate}
 
 
-def _contributions(result: Usable, table: pd.DataFrame) -> dict[str, Any]:
-    return dict(result.contributions(table).add_prefix("contribution "))
+def _explanations(result: Pricer, table: pd.DataFrame) -> dict[str, Any]:
+    if isinstance(result, Tariff):
+        return dict(result.explain(table))
+    contributions = result.contributions(table)
+    assert result.model is not None
+    own = own_tariff(result.model)
+    factors = own.explain(table) if own else as_factors(result.model, contributions)
+    return dict(factors) | dict(contributions.add_prefix("contribution "))
 
 
-#: Each kind of output: what gives its columns, and a column by which such a file is known.
-_KINDS: dict[str, tuple[Callable[[Usable, pd.DataFrame], dict[str, Any]], str]] = {
-    "predictions": (_prices, "prediction"),
-    "contributions": (_contributions, "contribution (base)"),
+#: Each kind of output: what gives its columns, and columns of which any marks such a file.
+_KINDS: dict[str, tuple[Callable[[Pricer, pd.DataFrame], dict[str, Any]], list[list[str]]]] = {
+    "predictions": (_prices, [["prediction"]]),
+    "explanations": (
+        _explanations,
+        [["contribution (base)"], ["base", "annual_rate"], ["base", "cost_per_claim"]],
+    ),
 }
 
 
-def coded_columns(result: Usable) -> list[str]:
+def coded_columns(result: Pricer) -> list[str]:
     """The columns that a model takes as categories, whose cells must be read as text."""
     columns = result.model.schema.columns if result.model else ()
     return [column.name for column in columns if column.levels is not None]
 
 
 def write_scored(
-    result: Usable, data: str, reading: dict[str, Any], kind: str, out: Path, *, overwrite: bool
+    result: Pricer, data: str, reading: dict[str, Any], kind: str, out: Path, *, overwrite: bool
 ) -> int:
     """Write the rows of `data` with the columns of one of `_KINDS`. Returns how many rows."""
-    score, own_column = _KINDS[kind]
+    score, marks = _KINDS[kind]
     require_ending(out, kind, TABLE_ENDINGS)
     if out.exists() and Path(data).exists() and out.samefile(data):
         raise InputError(f"--out would overwrite the data in {data}.")
-    refuse_replacing(out, kind, partial(_is_one_table_with, [own_column]), overwrite=overwrite)
+    refuse_replacing(out, kind, partial(_is_one_table_with, marks), overwrite=overwrite)
     if Path(data).suffix and not reading.get("cleaned"):
         contents = read_contents(data, categorical=coded_columns(result), **reading)
     else:
@@ -83,17 +98,20 @@ def _passed_through(cells: pd.DataFrame, out: Path) -> pd.DataFrame:
     return cells.astype(object).map(as_sheet_value) if out.suffix.lower() == ".xlsx" else cells
 
 
-def _is_one_table_with(columns: list[str], path: Path) -> bool:
+def _is_one_table_with(marks: list[list[str]], path: Path) -> bool:
+    """Whether a file is one table that has all the columns of any of some lists."""
     (names,) = headings(path)
-    return set(columns) <= set(names)
+    return any(set(columns) <= set(names) for columns in marks)
 
 
-def write_evaluation(evaluation: Evaluation, folder: Path, *, overwrite: bool) -> None:
-    """Write an evaluation's three tables to a folder."""
-    tables = {folder / f"{n}.csv": getattr(evaluation, n) for n in ("overall", "segments", "drift")}
+def write_tables(found: Evaluation | Dislocation, folder: Path, *, overwrite: bool) -> None:
+    """Write each table of an evaluation or a dislocation to a folder."""
+    frames = {name: each for name, each in vars(found).items() if isinstance(each, pd.DataFrame)}
+    tables = {folder / f"{name}.csv": table for name, table in frames.items()}
+    kind = "an evaluation" if isinstance(found, Evaluation) else "a dislocation"
     for path, table in tables.items():
-        is_earlier = partial(_is_one_table_with, list(table.columns))
-        refuse_replacing(path, "an evaluation", is_earlier, overwrite=overwrite)
+        marks = [name for name in ("ratio", "expected", "psi", "basis") if name in table]
+        refuse_replacing(path, kind, partial(_is_one_table_with, [marks]), overwrite=overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     for path, table in tables.items():
         write_table(table, path)

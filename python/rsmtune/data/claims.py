@@ -1,5 +1,6 @@
 """A table of single claims, joined to the policies, and the cap on large ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real as Number
 from typing import Any, Self
@@ -24,33 +25,35 @@ class Claims:
     notes: list[str]
 
     @classmethod
-    def match(cls, policies: pd.DataFrame, claims: pd.DataFrame, key: str, target: str) -> Self:
-        """Find each claim's policy by the column `key`, which both tables have."""
+    def match(
+        cls, policies: pd.DataFrame, claims: pd.DataFrame, key: Sequence[str], target: str
+    ) -> Self:
+        """Find each claim's policy by the columns of `key`, which both tables have."""
         claims = as_table(claims, "claims")
         if target.casefold() in map(str.casefold, policies.columns):
             raise InputError(f"With `claims`, only that table may have the column {target!r}.")
         amount = read_complete(claims, find_column(claims, target, "target, in `claims`"))
         assert amount is not None
-        ours, theirs = (t[find_column(t, key, "key")] for t in (policies, claims))
-        # Numbers are matched as numbers, since a spreadsheet drops a key's leading zeros.
-        if any(map(pd.api.types.is_numeric_dtype, (ours, theirs))):
-            keys = [pd.to_numeric(each.astype(object), errors="coerce") for each in (ours, theirs)]
-        else:
-            keys = [pd.Series(as_labels(each), dtype=object) for each in (ours, theirs)]
-        rule = "is the key, and must be present and differ from policy to policy"
-        refuse_rows((keys[0].duplicated() | keys[0].isna()).to_numpy(), ours, rule)
-        row = pd.Index(keys[0]).get_indexer(keys[1])
-        found = row >= 0
-        if not found.any():
-            raise InputError(f"No claim's {key!r} is that of a policy.")
-        kinds = {
-            "match no policy, and are left out": ~found,
-            "are nil, and are not counted": found & (amount == 0),
-            "are negative: they are not fitted, but come off the loading": found & (amount < 0),
-        }
+        row = _policy_rows(policies, claims, key)
+        found, paid = row >= 0, amount.clip(0).sum() or 1.0
+        lost, nil, negative = ~found, found & (amount == 0), found & (amount < 0)
         notes = [
-            f"{rows.sum():,} claims, of {amount[rows].sum():,.0f} in all, {what}."
-            for what, rows in kinds.items()
+            note
+            for rows, note in (
+                (
+                    lost,
+                    f"{lost.sum():,} of the {len(row):,} claims match no policy, and are left out. "
+                    f"They cost {amount[lost].sum():,.0f}, which is "
+                    f"{amount[lost].sum() / paid:.1%} of all that was paid, and is in no price.",
+                ),
+                (nil, f"{nil.sum():,} claims have no cost and are not counted."),
+                (
+                    negative,
+                    f"{negative.sum():,} claims are negative, {amount[negative].sum():,.0f} in "
+                    f"all, or {-amount[negative].sum() / paid:.1%} of all that was paid. They are "
+                    "not fitted, but lower every price through the loading.",
+                ),
+            )
             if rows.any()
         ]
         return cls(row[found], amount[found], notes)
@@ -80,17 +83,49 @@ class Claims:
             raise InputError(f"`cap` must be a positive amount or a quantile, not {cap!r}.")
         learned = self.amount[np.isin(self.row, portfolio.rows[learning]) & (self.amount > 0)]
         limit = np.inf if cap is None else cap if cap >= 1 else float(np.quantile(learned, cap))
-        size = int(portfolio.rows[-1]) + 1
+        size, excess = int(portfolio.rows[-1]) + 1, learned[learned > limit] - limit
         capped = replace(
             portfolio,
             target=self.totals(size, 0, limit)[portfolio.rows],
             uncapped=self.totals(size)[portfolio.rows],
+            cap=None if cap is None else float(limit),
+            excess_size=float(excess @ excess / excess.sum()) if len(excess) else None,
         )
         note = (
-            f"Capped {(learned > limit).sum():,} learning claims at {limit:,.6g}. Deviances and "
-            "charts are of capped amounts."
+            f"Capped {len(excess):,} learning claims at {limit:,.6g}, which cuts off "
+            f"{excess.sum() / (learned.sum() or 1.0):.1%} of the cost. Deviances and charts are "
+            "of capped amounts, and the loading puts that cost back into the prices."
         )
         return capped, [note] * (cap is not None)
+
+
+def key_columns(key: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The columns that name a policy, of which there may be one or several."""
+    return (key,) if isinstance(key, str) else tuple(key or ())
+
+
+def _policy_rows(policies: pd.DataFrame, claims: pd.DataFrame, key: Sequence[str]) -> Ints:
+    """The position of each claim's policy, or -1."""
+    sides: list[list[pd.Series]] = [[], []]
+    for name in key:
+        columns = [table[find_column(table, name, "key")] for table in (policies, claims)]
+        # Numbers are matched as numbers, since a spreadsheet drops a key's leading zeros.
+        are_numbers = any(map(pd.api.types.is_numeric_dtype, columns))
+        for side, column in zip(sides, columns, strict=True):
+            values = column.astype(object) if are_numbers else as_labels(column)
+            side.append(pd.to_numeric(values, errors="coerce") if are_numbers else values)
+        refuse_rows(np.asarray(pd.isna(sides[0][-1])), columns[0], "is a key, and must be present")
+    ours, theirs = map(pd.MultiIndex.from_arrays, sides)
+    refuse_rows(
+        ours.duplicated(),
+        policies[find_column(policies, key[0], "key")],
+        "is the key, and must differ from policy to policy",
+        "If a policy has a row for each year, name the year in `key` too.",
+    )
+    row = ours.get_indexer(theirs)
+    if not (row >= 0).any():
+        raise InputError(f"No claim's {' and '.join(map(repr, key))} is that of a policy.")
+    return row
 
 
 def loading(rows: Portfolio) -> float:
@@ -104,19 +139,29 @@ def loading(rows: Portfolio) -> float:
 
 
 def join_claims(
-    table: pd.DataFrame, roles: Roles, claims: Any, key: str | None, *, per_claim: bool
+    table: pd.DataFrame,
+    roles: Roles,
+    claims: Any,
+    key: str | Sequence[str] | None,
+    *,
+    per_claim: bool,
 ) -> tuple[pd.DataFrame, Roles, Claims]:
     """The policies with their claims' cost as the target, and their number beside it.
 
-    For a model of the cost `per_claim`, that number takes the exposure's place.
+    For a model of the cost `per_claim`, that number takes the exposure's place. The key's first
+    column names the policy and is no feature; any others, such as the year, keep their roles.
     """
-    if key is None:
+    if not (names := key_columns(key)):
         raise InputError("`claims` needs `key`, the column that names the policy in both tables.")
-    found = Claims.match(table, claims, key, roles.target)
+    found = Claims.match(table, claims, names, roles.target)
     table = table.assign(
         **{roles.target: found.totals(len(table), 0), COUNT: found.counts(len(table))}
     )
-    unused = [key, roles.count, roles.exposure if per_claim else None]
+    policy = find_column(table, names[0], "key")
+    if roles.group is None and table[policy].duplicated().any():
+        roles = replace(roles, group=policy)
+    is_group = str(roles.group).casefold() == policy.casefold()
+    unused = [None if is_group else policy, roles.count, roles.exposure if per_claim else None]
     ignore = [*roles.ignore, *(find_column(table, name, "a role") for name in unused if name)]
     if per_claim:
         return table, replace(roles, ignore=ignore, exposure=COUNT, count=None), found

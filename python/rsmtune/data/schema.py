@@ -28,7 +28,7 @@ from rsmtune.errors import InputError
 UNSEEN = -1.0
 _NEUTRAL_DRAWS = 32
 _BANDS = 10
-_SPREADSHEET_DAY_OF_1970 = 25_569
+SPREADSHEET_DAY_OF_1970 = 25_569
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Column:
         numbers = as_numbers(values)
         if np.isfinite(numbers).any() and holds_dates(values) != self.is_date:
             distance = float(np.nanmedian(numbers)) - self.median
-            as_serials = _SPREADSHEET_DAY_OF_1970 if self.is_date else -_SPREADSHEET_DAY_OF_1970
+            as_serials = SPREADSHEET_DAY_OF_1970 if self.is_date else -SPREADSHEET_DAY_OF_1970
             if abs(distance - as_serials) < abs(distance) / 2:
                 found = "numbers" if self.is_date else "dates"
                 fitted = "dates" if self.is_date else "numbers"

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from rsmtune.compute.workers import OUT_OF_TIME, Failure
-from rsmtune.data.claims import loading
+from rsmtune.data.claims import key_columns, loading
 from rsmtune.data.columns import Floats
 from rsmtune.data.exposure import usual_longest
 from rsmtune.errors import StudyError
@@ -224,5 +224,11 @@ class FinalFit:
             loading=loading(learned),
             longest_exposure=None if learned.exposure is None else usual_longest(learned.exposure),
             held=held_values(learned.features, roles.control),
+            target=roles.target,
+            weight=roles.weight,
+            key=key_columns(self.partition.arguments["key"]),
+            cap=portfolio.cap,
+            excess_size=portfolio.excess_size,
+            fitted_volume=float(training.exposure.sum()),
         )
         return FinalModel(model, learning + model.shift, test + model.shift)

@@ -48,6 +48,15 @@ def read_grid(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str]:
     return grid, shape.separator
 
 
+def read_records(path: Path, encoding: str | None) -> list[list[str]]:
+    """Every line's cells as text, titles and empty lines too, so that each has its address."""
+    text = _decoded(path, encoding)
+    try:
+        return list(csv.reader(io.StringIO(text), delimiter=_shape(text, path.name).separator))
+    except csv.Error as error:
+        raise InputError(f"{path.name} has a quote that is never closed: {error}") from error
+
+
 def _decoded(path: Path, encoding: str | None) -> str:
     """The file's text, with plain line ends."""
     allowed = [encoding.lower().removesuffix("-sig")] if encoding else _USUAL_ENCODINGS

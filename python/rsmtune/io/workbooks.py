@@ -23,7 +23,13 @@ def read_workbook(path: Path, sheet: str | None, typing: Typing) -> Contents:
     return typed_table(texts, path.name, replace(typing, decimal=mark), values)
 
 
-def _table_rows(path: Path, sheet: str | None) -> list[list[Any]]:
+def read_sheets(path: Path) -> dict[str, list[list[Any]]]:
+    """Every sheet's cells from A1 on, so that each has its address."""
+    grids = _grids(path, None, skip_empty_area=False)
+    return {name: [list(map(_plain, row)) for row in rows] for name, rows in grids.items()}
+
+
+def _grids(path: Path, sheet: str | None, *, skip_empty_area: bool) -> dict[str, list[list[Any]]]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             names = [n for n in book.sheet_names if not sheet or n.casefold() == sheet.casefold()]
@@ -31,9 +37,16 @@ def _table_rows(path: Path, sheet: str | None) -> list[list[Any]]:
                 raise InputError(f"{path.name} has the sheets {book.sheet_names}, not {sheet!r}.")
             sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
             # Otherwise #DIV/0! would pass for an empty cell.
-            grids = {name: each.to_python(preserve_errors=True) for name, each in sheets.items()}
+            return {
+                name: each.to_python(skip_empty_area=skip_empty_area, preserve_errors=True)
+                for name, each in sheets.items()
+            }
     except CalamineError as error:
         raise InputError(f"{path.name} is not a readable workbook: {error}") from error
+
+
+def _table_rows(path: Path, sheet: str | None) -> list[list[Any]]:
+    grids = _grids(path, sheet, skip_empty_area=True)
     tables = {name: rows for name, rows in grids.items() if len(rows) > 1 and len(rows[0]) > 1}
     if not tables:
         raise InputError(f"{path.name} holds no table.")

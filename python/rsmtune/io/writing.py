@@ -81,7 +81,8 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
     """Write a table in one of `TABLE_ENDINGS`. No text in it can start a spreadsheet formula."""
     path = Path(path)
     if path.suffix.lower() == ".xlsx":
-        write_workbook({"Sheet1": table}, path)
+        with new_workbook(path) as book:
+            book.add_table("Sheet1", table)
         return
     with replacing(path) as draft:
         if draft.suffix == ".parquet":
@@ -123,23 +124,49 @@ def _without_formulas(column: pd.Series) -> pd.Series:
     return texts.mask(is_formula.fillna(False), "'" + texts)
 
 
-def write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
-    """Write a table to each sheet of an ``.xlsx`` file. Text stays text."""
-    if (rows := max(map(len, sheets.values()))) > _MOST_SHEET_ROWS:
-        raise InputError(
-            f"A worksheet holds {_MOST_SHEET_ROWS:,} rows, not {rows:,}. Write a .csv file."
-        )
+def with_formulas_restored(text: str) -> str:
+    """A text of a CSV file without the mark that kept it from being run as a formula."""
+    return re.sub(f"^'(?={_FORMULA_START})", "", text)
+
+
+class Workbook:
+    """An ``.xlsx`` file that is being written. Text stays text in it."""
+
+    def __init__(self, writer: pd.ExcelWriter) -> None:
+        self._writer = writer
+
+    def format(self, properties: Mapping[str, Any]) -> Any:
+        """One of XlsxWriter's formats."""
+        return self._writer.book.add_format(properties)
+
+    def add_sheet(self, name: str) -> Any:
+        """An empty sheet of XlsxWriter's."""
+        sheet = self._writer.book.add_worksheet(name)
+        # Whatever the options say, text like {=A1} would be written as an array formula.
+        sheet.add_write_handler(str, _write_text)
+        return sheet
+
+    def add_table(self, name: str, table: pd.DataFrame) -> Any:
+        """A sheet that holds a table under its headings."""
+        if len(table) > _MOST_SHEET_ROWS:
+            raise InputError(
+                f"A worksheet holds {_MOST_SHEET_ROWS:,} rows, not {len(table):,}. "
+                "Write a .csv file."
+            )
+        sheet, zoned = self.add_sheet(name), table.select_dtypes("datetimetz").columns
+        table.astype(dict.fromkeys(zoned, str)).to_excel(self._writer, sheet_name=name, index=False)
+        return sheet
+
+
+@contextmanager
+def new_workbook(path: Path) -> Iterator[Workbook]:
+    """Give a workbook to fill, which then takes the place of `path`."""
     as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
     with (
         replacing(path) as draft,
-        pd.ExcelWriter(draft, "xlsxwriter", engine_kwargs=as_text) as book,
+        pd.ExcelWriter(draft, "xlsxwriter", engine_kwargs=as_text) as writer,
     ):
-        for name, table in sheets.items():
-            sheet = book.book.add_worksheet(name)
-            # Whatever the options say, text like {=A1} would be written as an array formula.
-            sheet.add_write_handler(str, _write_text)
-            zoned = table.select_dtypes("datetimetz").columns
-            table.astype(dict.fromkeys(zoned, str)).to_excel(book, sheet_name=name, index=False)
+        yield Workbook(writer)
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> int:

@@ -44,6 +44,13 @@ class Model:
     loading: float = 1.0
     held: dict[str, float | str] = field(default_factory=dict)
     longest_exposure: float | None = None  # in training, but for the longest hundredth
+    # What is needed to judge it on later experience.
+    target: str | None = None
+    weight: str | None = None
+    key: tuple[str, ...] = ()
+    cap: float | None = None  # on a single claim, as an amount
+    excess_size: float | None = None  # the fitted claims' excess over it, weighted by itself
+    fitted_volume: float | None = None
 
     @classmethod
     def balanced(

@@ -20,6 +20,11 @@ class Link(ABC):
     rule: ClassVar[str]
     #: The means that it can give lie strictly between these.
     bounds: ClassVar[tuple[float, float]]
+    #: As formulas: the annual rate from the tables' total; a rate in force as one more term of
+    #: that total; and an annual rate from an amount over an exposure.
+    rate_formula: ClassVar[str] = "{total}"
+    term_formula: ClassVar[str] = "{rate}"
+    annual_formula: ClassVar[str] = "({amount} / {exposure})"
     is_additive: ClassVar[bool] = False
     is_multiplicative: ClassVar[bool] = False
 
@@ -94,6 +99,8 @@ class Logit(Link):
 
     name = "logit"
     rule = "odds = the product of the relativities"
+    rate_formula = "1 / (1 + 1 / ({total}))"
+    term_formula = "({rate} / (1 - {rate}))"
     bounds = (0, 1)
 
     def to_link(self, mean: Floats) -> Floats:
@@ -109,6 +116,9 @@ class ComplementaryLogLog(Link):
 
     name = "cloglog"
     rule = "probability = 1 - exp(-exposure x the product of the relativities)"
+    rate_formula = "1 - EXP(-({total}))"
+    term_formula = "(-LN(1 - {rate}))"
+    annual_formula = "(1 - EXP(LN(1 - {amount}) / {exposure}))"
     bounds = (0, 1)
 
     def to_link(self, mean: Floats) -> Floats:

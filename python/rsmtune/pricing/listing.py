@@ -9,6 +9,7 @@ from rsmtune.data.columns import MISSING_LEVEL, OTHER, Floats
 from rsmtune.data.schema import Column, Schema
 from rsmtune.models.fitted import Model
 from rsmtune.models.tariff.tables import Axis, Table, Tables
+from rsmtune.pricing.facts import facts_of
 
 _NORMAL_QUANTILE = 1.959964
 _MOST_NAMES = 8
@@ -19,8 +20,7 @@ def list_rows(model: Model, tables: Tables, rule: str) -> pd.DataFrame:
     base, parts = tables.base + np.log(model.loading), list[pd.DataFrame]()
     for table in tables.tables:
         rows = _table_rows(model, table)
-        columns = rows.filter(like="column_").iloc[0]
-        if columns.empty:
+        if not (columns := table_columns(model, table)):
             base += rows["effect"].item()
             continue
         rows.insert(0, "table", f"{len(parts) + 1}: {' x '.join(columns)}")
@@ -38,7 +38,14 @@ def list_rows(model: Model, tables: Tables, rule: str) -> pd.DataFrame:
     whole = pd.concat([pd.DataFrame(first), *parts], ignore_index=True)
     keys = whole.filter(regex=r"^(table|(column|band|from)_\d+)$")
     values = _with_interval(whole["effect"], whole["std_error"], model.family.link.is_additive)
-    return pd.concat([keys, values, whole[["exposure", "claims", "cell", "rule"]]], axis=1)
+    rest = whole[["exposure", "claims", "cell", "rule"]]
+    return pd.concat([keys, values, rest, pd.DataFrame([facts_of(model)])], axis=1)
+
+
+def table_columns(model: Model, table: Table) -> list[str]:
+    """The columns by which a policy is looked up in a table."""
+    names = (model.schema.columns[axis.column].name for axis in table.axes)
+    return [name for name in names if name not in model.held]
 
 
 def _with_interval(effect: pd.Series, error: pd.Series, is_additive: bool) -> pd.DataFrame:

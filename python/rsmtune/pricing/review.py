@@ -7,9 +7,8 @@ import pandas as pd
 
 from rsmtune.data.columns import Floats
 from rsmtune.models.metrics import METRICS, Actuals
+from rsmtune.pricing.dislocation import price_changes
 from rsmtune.pricing.segments import Segments, actual_expected, deciles
-
-_CHANGES = [-0.25, -0.1, -0.02, 0.02, 0.1, 0.25]
 
 
 def review(
@@ -31,8 +30,9 @@ def review(
     }
     ours, theirs = actuals.rate(link_values["model"]), actuals.rate(link_values[rivals[0]])
     if min(ours.min(), theirs.min()) > 0:
-        moved = _dislocation(actuals, ours, theirs, cuts)
-        tables |= {name: table.assign(against=rivals[0]) for name, table in moved.items()}
+        by_size, by_segment = price_changes(actuals.volume, ours, theirs, cuts)
+        tables["changes"] = by_size.assign(against=rivals[0])
+        tables["dislocation"] = by_segment.assign(against=rivals[0])
     return tables
 
 
@@ -74,29 +74,3 @@ def _lorenz(actuals: Actuals, link_values: Mapping[str, Floats]) -> pd.DataFrame
         for name, link_value in link_values.items()
     }
     return pd.DataFrame({"exposure": shares} | curves)
-
-
-def _dislocation(
-    actuals: Actuals, ours: Floats, theirs: Floats, cuts: list[Segments]
-) -> dict[str, pd.DataFrame]:
-    """Who would pay how much more or less: by size of change, and by segment."""
-    change, volume = ours / theirs - 1, actuals.volume
-    edges = [f"{edge:+.0%}" for edge in _CHANGES]
-    names = [f"below {edges[0]}", *map("{} to {}".format, edges, edges[1:]), f"above {edges[-1]}"]
-    sizes = Segments("change", "", np.searchsorted(_CHANGES, change), names)
-    totals = {"new": volume * ours, "old": volume * theirs}
-    totals |= {"up_10": volume * (change > 0.1), "down_10": volume * (change < -0.1)}
-
-    def table(cut: Segments) -> pd.DataFrame:
-        sums = cut.table(volume, **totals)
-        return sums.assign(
-            share=sums["exposure"] / volume.sum(),
-            change=sums["new"] / sums["old"] - 1,
-            up_10=sums["up_10"] / sums["exposure"],
-            down_10=sums["down_10"] / sums["exposure"],
-        ).drop(columns=["new", "old"])
-
-    return {
-        "changes": table(sizes)[["band", "share", "change"]].reset_index(drop=True),
-        "dislocation": pd.concat(map(table, cuts), ignore_index=True),
-    }

@@ -11,6 +11,7 @@ from rsmtune.data.bands import band_names, band_of
 from rsmtune.data.columns import OTHER, Floats, Ints
 from rsmtune.data.schema import Column, Schema
 from rsmtune.models.families import Family
+from rsmtune.models.fitted import Model
 from rsmtune.models.metrics import Actuals
 
 MOST_LEVELS = 24
@@ -64,6 +65,20 @@ def segments(schema: Schema, x: Floats, audit: pd.DataFrame | None) -> list[Segm
     return [*_cut(own, own.encode(audit)[0], "audit"), *_cut(schema, x, "feature")]
 
 
+def hidden_columns(model: Model, table: pd.DataFrame) -> list[str]:
+    """The features that a later table is not read for: held ones, and unused ones that it lacks."""
+    present = set(map(str.casefold, table.columns))
+    return [*model.held, *(name for name in model.unused if name.casefold() not in present)]
+
+
+def priced_segments(
+    model: Model, table: pd.DataFrame, x: Floats, audit: pd.DataFrame | None
+) -> list[Segments]:
+    """The segments of a later table's encoded rows."""
+    hidden = hidden_columns(model, table)
+    return [cut for cut in segments(model.schema, x, audit) if cut.column not in hidden]
+
+
 def deciles(key: Floats, volume: Floats) -> Segments:
     """Tenths of the exposure by a key. Rows that tie stay together."""
     place = np.unique(key, return_inverse=True)[1]
@@ -72,13 +87,25 @@ def deciles(key: Floats, volume: Floats) -> Segments:
     return Segments("decile", "", tenth[place], [str(i) for i in range(1, 11)])
 
 
-def actual_expected(actuals: Actuals, link_value: Floats, cuts: list[Segments]) -> pd.DataFrame:
-    """Actual over expected in each segment, with a 95% interval that takes rows as independent."""
+def actual_expected(
+    actuals: Actuals,
+    link_value: Floats,
+    cuts: list[Segments],
+    *,
+    variance: Floats | None = None,
+    level: float = 0.95,
+    widening: float = 1.0,
+) -> pd.DataFrame:
+    """Actual over expected in each segment, with an interval that takes rows as independent.
+
+    Each row's `variance` is by default what the rows show. `widening` multiplies it.
+    """
+    variance = actuals.variance(link_value) if variance is None else variance
     actual, expected = (
         actuals.weight * actuals.target,
         actuals.weight * actuals.expected(link_value),
     )
-    values = {"actual": actual, "expected": expected, "variance": actuals.variance(link_value)}
+    values = {"actual": actual, "expected": expected, "variance": widening * variance}
     values |= {"actual^2": actual**2, "product": actual * expected, "expected^2": expected**2}
     table = pd.concat([each.table(actuals.volume, **values) for each in cuts], ignore_index=True)
     ratio = table["actual"] / table["expected"]
@@ -87,8 +114,8 @@ def actual_expected(actuals: Actuals, link_value: Floats, cuts: list[Segments]) 
         - 2 * ratio * table.pop("product")
         + ratio**2 * table.pop("expected^2")
     )
-    totals = (table["actual"], table["expected"], table.pop("variance"), scatter.clip(lower=0))
-    low, high = total_interval(actuals.family, *(each.to_numpy() for each in totals))
+    totals = (table["actual"], table["expected"], table.pop("variance"), widening * scatter.clip(0))
+    low, high = total_interval(actuals.family, *(each.to_numpy() for each in totals), level=level)
     ends = np.array([low, high]) / table["expected"].to_numpy()
     return table.assign(ratio=ratio, conf_low=ends.min(axis=0), conf_high=ends.max(axis=0))
 
@@ -99,24 +126,27 @@ def total_interval(
     expected: Floats,
     variance: Floats,
     scatter: Floats | float = 0.0,
+    *,
+    level: float = 0.95,
 ) -> tuple[Floats, Floats]:
-    """The 95% limits of the mean behind each actual total, right also on a few claims.
+    """The limits of the mean behind each actual total, right also on a few claims.
 
     `variance` is the total's under the model, and `scatter` the rows' own sum of squares. For
     claim counts these are Garwood's exact Poisson limits. Amounts are counted in units of a
     typical claim, or of the claims that were seen where those are larger (Fay and Feuer).
     """
+    tail = (1 - level) / 2
     if family.link.is_additive:
-        margin = 1.96 * np.sqrt(np.maximum(variance, scatter))
+        margin = special.ndtri(1 - tail) * np.sqrt(np.maximum(variance, scatter))
         return actual - margin, actual + margin
     with np.errstate(all="ignore"):
         if family.exposure_is_claim_count:
             # A sum of claims whose number is known has a Gamma distribution.
             shape = np.fmin(expected**2 / variance, actual**2 / scatter).clip(max=1e12)
-            high, low = (actual * shape / special.gammaincinv(shape, p) for p in (0.025, 0.975))
+            high, low = (actual * shape / special.gammaincinv(shape, p) for p in (tail, 1 - tail))
             return low, high
         unit = np.maximum(variance / expected, np.where(actual > 0, scatter / actual, 0))
         claims = (actual / unit).clip(max=1e12)
-        low = np.where(actual > 0, unit * special.gammaincinv(claims, 0.025), 0)
-        high = unit * special.gammaincinv(claims + 1, 0.975)
+        low = np.where(actual > 0, unit * special.gammaincinv(claims, tail), 0)
+        high = unit * special.gammaincinv(claims + 1, 1 - tail)
     return np.where(unit > 0, low, actual), np.where(unit > 0, high, actual)

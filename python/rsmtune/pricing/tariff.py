@@ -7,18 +7,22 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from rsmtune.data.columns import Floats
+from rsmtune.data.columns import Floats, as_table
 from rsmtune.data.schema import Schema
-from rsmtune.io.writing import (
-    headings,
-    refuse_replacing,
-    require_ending,
-    write_table,
-    write_workbook,
-)
+from rsmtune.doe.frames import require_count
+from rsmtune.errors import InputError
+from rsmtune.io.writing import headings, refuse_replacing, replacing, require_ending, write_table
 from rsmtune.models.fitted import Model
 from rsmtune.models.tariff.tables import Tables
-from rsmtune.pricing.listing import list_cells, list_rows
+from rsmtune.pricing.dislocation import Dislocation, dislocation
+from rsmtune.pricing.experience import Experience
+from rsmtune.pricing.explanation import as_factors, by_table
+from rsmtune.pricing.labels import check_of
+from rsmtune.pricing.listing import list_cells, list_rows, table_columns
+from rsmtune.pricing.monitoring import Evaluation, evaluate
+from rsmtune.pricing.sheets import VALUE_HEADINGS
+from rsmtune.pricing.sql import FIRST_LINE, tariff_query
+from rsmtune.pricing.workbook import INDEX_TITLE, write_tariff_workbook
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,23 +82,63 @@ class Tariff:
         """The same for reading, with one row for all the bands or levels of one relativity."""
         return list_cells(self.table)
 
-    def export(self, path: str | Path, *, overwrite: bool = False) -> None:
-        """Write the tables to one ``.csv`` file, or to the sheets of an ``.xlsx`` workbook.
+    def explain(self, table: pd.DataFrame) -> pd.DataFrame:
+        """For each row the `base`, a factor from each table, and the price that they make."""
+        table = as_table(table)
+        return as_factors(self.model, by_table(self.model, self.tables, table))
 
-        A file that holds anything but rating tables is replaced only with `overwrite`.
+    def evaluate(self, table: pd.DataFrame, *, claims: pd.DataFrame | None = None) -> Evaluation:
+        """Actual against expected, and drift, on later experience; with its `claims` if apart."""
+        return evaluate(self._as_model, Experience.of(self.model, table, claims))
+
+    def dislocation(
+        self, table: pd.DataFrame, premium: str, *, premium_is_amount: bool = False
+    ) -> Dislocation:
+        """These prices against a column of annual premiums, or of amounts for the exposure."""
+        return dislocation(self._as_model, table, premium, is_amount=premium_is_amount)
+
+    @property
+    def _as_model(self) -> Model:
+        return replace(self.model, members=(self.tables,), base=None, shift=0.0)
+
+    def rounded(self, digits: int) -> Self:
+        """The tariff with its relativities rounded to this many decimals. The base rate stays."""
+        require_count("digits", digits, 0)
+        is_additive, tables = self.model.family.link.is_additive, []
+        for table in self.tables.tables:
+            values = (table.effect if is_additive else np.exp(table.effect)).round(digits)
+            if not (is_additive or values.all()):
+                raise InputError(f"With {digits} `digits`, a relativity would be rounded to zero.")
+            is_in_base = not table_columns(self.model, table)
+            effect = table.effect if is_in_base else values if is_additive else np.log(values)
+            tables.append(replace(table, effect=effect))
+        return replace(self, tables=replace(self.tables, tables=tables))
+
+    def export(
+        self, path: str | Path, *, overwrite: bool = False, digits: int | None = None
+    ) -> None:
+        """Write the tables as an ``.xlsx`` workbook, one ``.csv`` file, or an ``.sql`` query.
+
+        With `digits`, the relativities are `rounded` first. A file that holds anything but rating
+        tables is replaced only with `overwrite`.
         """
-        path, table = Path(path).expanduser(), self.table
-        require_ending(path, "rating tables", (".csv", ".xlsx"))
+        path = Path(path).expanduser()
+        require_ending(path, "rating tables", (".csv", ".xlsx", ".sql"))
         refuse_replacing(path, "rating tables", _holds_rating_tables, overwrite=overwrite)
+        table = self.table if digits is None else self.rounded(digits).table
+        if digits is not None and "relativity" in table:
+            # The way through the logarithm leaves an error in the last place.
+            table.loc[1:, "relativity"] = table["relativity"].round(digits)
+        if path.suffix.lower() == ".sql":
+            with replacing(path) as draft:
+                draft.write_text(tariff_query(self.model, table), encoding="utf-8", newline="")
+            return
+        names = table.filter(regex=r"^band_\d+$").itertuples(index=False)
+        table["check"] = pd.Series(map(check_of, names)).where(table["table"] != "base")
         if path.suffix.lower() == ".csv":
             write_table(table, path)
-            return
-        sheets = {}
-        for name, rows in table.groupby("table", sort=False):
-            title = "".join(c if c.isalnum() else " " for c in str(name).replace(":", ""))
-            used = [n for n in rows if rows[n.replace("from_", "column_")].notna().any()]
-            sheets[title[:31]] = rows[used]
-        write_workbook(sheets, path)
+        else:
+            write_tariff_workbook(self.model, table, path)
 
     def shifted(self, shift: float) -> Self:
         """The same tariff with its base moved on the link scale."""
@@ -108,7 +152,10 @@ def own_tariff(model: Model) -> Tariff | None:
 
 
 def _holds_rating_tables(path: Path) -> bool:
-    return all(
-        names[:1] == ["table"] and {"relativity", "addition"} & set(names)
-        for names in headings(path)
-    )
+    if path.suffix.lower() == ".sql":
+        return path.read_text(encoding="utf-8").startswith(FIRST_LINE)
+    sheets = headings(path)
+    # An index and the sheet that prices a policy come first.
+    if sheets[0][:1] == [INDEX_TITLE]:
+        sheets = sheets[2:]
+    return all(names[:1] == ["table"] and set(VALUE_HEADINGS) & set(names) for names in sheets)

@@ -41,6 +41,12 @@ def write_model(model: Model, folder: Path) -> None:
         "loading": model.loading,
         "held": model.held,
         "longest_exposure": model.longest_exposure,
+        "target": model.target,
+        "weight": model.weight,
+        "key": model.key,
+        "cap": model.cap,
+        "excess_size": model.excess_size,
+        "fitted_volume": model.fitted_volume,
         "checksums": {path.name: _checksum(path) for path in sorted(folder.iterdir())},
     }
     write_json(folder / "model.json", stored, MODEL_FORMAT)
@@ -70,6 +76,12 @@ def read_model(folder: Path, trusted: Sequence[str] = ()) -> Model:
             loading=stored["loading"],
             held=stored["held"],
             longest_exposure=stored.get("longest_exposure"),
+            target=stored.get("target"),
+            weight=stored.get("weight"),
+            key=tuple(stored.get("key", ())),
+            cap=stored.get("cap"),
+            excess_size=stored.get("excess_size"),
+            fitted_volume=stored.get("fitted_volume"),
         )
 
 

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from rsmtune.data.claims import key_columns
 from rsmtune.doe.surface import fit_surface, surface_runs
 from rsmtune.errors import InputError, StudyError, reading
 from rsmtune.findings import Direction, FactorialFindings, Fallback, Findings, SearchFindings
 from rsmtune.io.writing import write_table
+from rsmtune.models.fitted import Model
 from rsmtune.store.folder import install_ready_result, new_result
 from rsmtune.store.identity import study_file
 from rsmtune.store.journal import Journal
@@ -116,6 +119,9 @@ def read_result(
         raise StudyError(f"The study in {path} is unfinished. Repeat its command to resume it.")
     summary, stored, study = (read_json(path / f"{n}.json") for n in ("summary", "tables", "study"))
     model = read_model(path / "model", trusted) if "data" in study else None
+    if model and model.target is None:
+        with reading(path / "study.json"):
+            model = _with_roles(model, study["arguments"], summary["notes"])
     with reading(path / "tables.json"):
         tables = {name: _frame(columns) for name, columns in stored["tables"].items()}
         review = {name: _frame(columns) for name, columns in stored["review"].items()}
@@ -176,6 +182,18 @@ def read_result(
 def _frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
     gaps = {name for name, values in columns.items() if all(v is None for v in values)}
     return pd.DataFrame(columns).assign(**dict.fromkeys(gaps, np.nan))
+
+
+def _with_roles(model: Model, arguments: dict[str, Any], notes: list[str]) -> Model:
+    """The first models held neither their target nor their cap. A note has the cap's amount."""
+    capped = re.search(r"learning claims at ([\d,.e+]*\d)", " ".join(notes))
+    return replace(
+        model,
+        target=arguments["target"],
+        weight=arguments["weight"],
+        key=key_columns(arguments["key"]),
+        cap=float(capped[1].replace(",", "")) if capped else None,
+    )
 
 
 def _directions_in(study: dict[str, Any]) -> dict[str, Direction]:

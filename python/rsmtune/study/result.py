@@ -1,7 +1,7 @@
 """A study's result: its findings, and what can be done with them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from math import inf
 from pathlib import Path
@@ -10,11 +10,7 @@ from typing import Any
 import pandas as pd
 
 from rsmtune.chart import Chart
-from rsmtune.data.claims import join_claims
-from rsmtune.data.columns import Floats, as_table
-from rsmtune.data.portfolio import Portfolio, assemble
-from rsmtune.data.roles import resolve_roles
-from rsmtune.data.selection import Selection, select_audit
+from rsmtune.data.columns import Floats
 from rsmtune.errors import InputError
 from rsmtune.findings import FactorialFindings, Findings, SearchFindings, badness
 from rsmtune.io.writing import refuse_replacing, replacing
@@ -22,9 +18,12 @@ from rsmtune.models.cann import export
 from rsmtune.models.fitted import Model
 from rsmtune.pricing import explain, monitoring
 from rsmtune.pricing.contributions import contributions
+from rsmtune.pricing.dislocation import Dislocation, dislocation
+from rsmtune.pricing.experience import Experience
+from rsmtune.pricing.explanation import as_factors
+from rsmtune.pricing.tariff import own_tariff
 from rsmtune.report import summaries
 from rsmtune.report.page import all_charts, is_report, notebook_summary, render_page
-from rsmtune.spec import Roles
 from rsmtune.store.folder import open_folder
 from rsmtune.store.identity import study_file
 from rsmtune.store.results import read_result, write_result
@@ -52,6 +51,17 @@ class Usable(Findings):
         """
         return contributions(self._model(prepared=prepared), table, draws)
 
+    def explain(self, table: pd.DataFrame, *, prepared: bool = False) -> pd.DataFrame:
+        """For each row a `base`, factors, and the price that they multiply to.
+
+        A model that is rating tables has a factor from each table. Any other has one for each
+        column, from its `contributions`.
+        """
+        model = self._model(prepared=prepared)
+        if tariff := own_tariff(model):
+            return tariff.explain(table)
+        return as_factors(model, self.contributions(table, prepared=prepared))
+
     def partial_dependence(self, table: pd.DataFrame, *, prepared: bool = False) -> pd.DataFrame:
         """Each column's mean effect over these rows, on the link scale, at each of its values."""
         model = self._model(prepared=prepared)
@@ -63,37 +73,29 @@ class Usable(Findings):
     ) -> pd.DataFrame:
         """How much these rows' deviance rises when each column is shuffled."""
         model = self._model(prepared=prepared)
-        table, rows, _ = self._experience(table, claims)
-        return explain.importance(model, *monitoring.priced(model, table, rows))
+        return explain.importance(model, *monitoring.priced(model, self._experience(table, claims)))
 
     def evaluate(
         self, table: pd.DataFrame, *, claims: pd.DataFrame | None = None, prepared: bool = False
     ) -> monitoring.Evaluation:
         """Actual against expected, and drift, on later experience; with its `claims` if apart."""
-        return monitoring.evaluate(self._model(prepared=prepared), *self._experience(table, claims))
+        return monitoring.evaluate(self._model(prepared=prepared), self._experience(table, claims))
 
-    def _experience(
-        self, table: pd.DataFrame, claims: pd.DataFrame | None
-    ) -> tuple[pd.DataFrame, Portfolio, list[str]]:
-        """Rows with their targets, checked as the study's own were."""
-        model, table, given = self._model(), as_table(table), self.study["arguments"]
-        present = set(map(str.casefold, table.columns))
-        audit = [name for name in given["audit"] if name.casefold() in present]
-        roles = Roles(given["target"], given["exposure"], given["weight"], audit=audit)
-        notes: list[str] = []
-        if claims is not None:
-            table, roles, found = join_claims(
-                table, roles, claims, given["key"], per_claim=model.family.exposure_is_claim_count
-            )
-            notes = found.notes
-        roles = replace(roles, categorical=[n for n in audit if n in given["categorical"]])
-        roles = resolve_roles(roles, table)
-        audit_columns, pooling = select_audit(table, roles, None)
-        rows, counted = assemble(table, roles, Selection(table[[]], audit_columns, None, pooling))
-        model.family.check_target(rows, table[roles.target])
-        if claims is not None:
-            rows = replace(rows, target=found.totals(len(table))[rows.rows].clip(0))
-        return table, rows, notes + counted
+    def _experience(self, table: pd.DataFrame, claims: pd.DataFrame | None) -> Experience:
+        model, given = self._model(), self.study["arguments"]
+        return Experience.of(model, table, claims, given["audit"], given["categorical"])
+
+    def dislocation(
+        self,
+        table: pd.DataFrame,
+        premium: str,
+        *,
+        premium_is_amount: bool = False,
+        prepared: bool = False,
+    ) -> Dislocation:
+        """The prices against a column of annual premiums, or of amounts for each row's exposure."""
+        model = self._model(prepared=prepared)
+        return dislocation(model, table, premium, is_amount=premium_is_amount)
 
     def to_keras(self) -> Any:
         """A tuned CANN as a `keras.Model` that takes `keras_inputs`."""
