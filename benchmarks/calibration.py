@@ -109,12 +109,13 @@ def effects(studies):
             for names in table.term.str.split(":"):
                 corners = rt.factorial(names)
                 losses = [truth(corner) for corner in corners.to_dict("records")]
-                true.append(2 * np.mean(corners.prod(axis=1) * losses))
+                true.append(round(2 * np.mean(corners.prod(axis=1) * losses), 12))
             covered.append((table.conf_low <= true) & (true <= table.conf_high))
             clear += list((table.conf_low * table.conf_high > 0)[np.abs(true) > 1])
         print(
             f"{name}: each {np.mean(covered):.1%}, "
-            f"all ten at once {np.all(covered, axis=1).mean():.1%}; "
+            f"all main effects {np.array(covered)[:, :4].all(axis=1).mean():.1%}, "
+            f"all interactions {np.array(covered)[:, 4:].all(axis=1).mean():.1%}; "
             f"effects above 1 shown to be real {np.mean(clear or np.nan):.0%}",
             flush=True,
         )

@@ -26,6 +26,7 @@ table_arguments <- function(arguments, call = rlang::caller_env()) {
   }
   if (rlang::is_formula(arguments$glm)) arguments$glm <- deparse1(arguments$glm)
   if (!is.null(arguments$out)) arguments$out <- full_path(arguments$out, "out", call)
+  replay$columns <- names(arguments$table)
   list(arguments = arguments, replay = replay)
 }
 

@@ -6,8 +6,8 @@
 #' @param type Of the experiment: `"sensitivity"`, `"changes"`, `"effects"`, `"half_normal"`, `"progress"`, `"curve"`,
 #'   `"descent"`, `"contour"`, `"surface"`, `"interaction"`, `"residuals"`, `"confirmation"`, and
 #'   for a factorial `"folds"`. Of the model: `"sizes"`, `"lift"`, `"double_lift"`, `"lorenz"`,
-#'   `"calibration"`, `"importance"`, `"dislocation"` and `"departures"`. Of one column:
-#'   `"actual_expected"`, `"partial_dependence"` and `"relativities"`.
+#'   `"calibration"`, `"importance"`, `"dislocation"` and `"departures"`. Of the tariff: `"heat_map"` and `"map"`.
+#'   Of one column: `"one_way"`, `"stability"`, `"actual_expected"`, `"partial_dependence"` and `"relativities"`.
 #' @param column That column, by default the most important; for a double lift, `"glm"` or
 #'   `"baseline"`.
 #' @param ... Must be empty.
@@ -29,7 +29,7 @@ autoplot.rsmtune_result <- function(object, type = "effects", column = NULL, ...
 }
 
 draw_chart <- function(chart) {
-  draw <- switch(chart$kind, contour = draw_contour, surface = draw_surface, draw_marks)
+  draw <- switch(chart$kind, contour = draw_contour, surface = draw_surface, heat = draw_heat, draw_marks)
   labels <- ggplot2::labs(
     title = chart$title, x = chart$x_label, y = chart$y_label, caption = chart$caption, colour = NULL
   )
@@ -47,6 +47,7 @@ draw_marks <- function(chart) {
     list(
       if (nlevels(data$series) > 1) ggplot2::aes(colour = .data$series),
       if (!is.null(chart$reference)) ggplot2::geom_hline(yintercept = chart$reference, colour = "grey60"),
+      layer(ggplot2::geom_col, data$mark == "backdrop", fill = "grey88", colour = NA),
       layer(ggplot2::geom_col, data$mark == "bar", fill = "steelblue"),
       layer(ggplot2::geom_path, data$mark == "line"),
       layer(ggplot2::geom_errorbar, !is.na(data$low), ggplot2::aes(ymin = .data$low, ymax = .data$high), width = 0),
@@ -54,6 +55,18 @@ draw_marks <- function(chart) {
       layer(ggplot2::geom_text, nzchar(data$label), ggplot2::aes(label = .data$label), hjust = 1.1),
       if (sideways) ggplot2::coord_flip()
     )
+}
+
+draw_heat <- function(chart) {
+  data <- chart$data
+  data[c("x", "y")] <- lapply(data[c("x", "y")], function(names) factor(names, unique(names)))
+  ggplot2::ggplot(data, ggplot2::aes(.data$x, .data$y, fill = .data$z)) +
+    ggplot2::geom_tile() +
+    ggplot2::scale_fill_gradient2(
+      chart$z_label,
+      low = "steelblue", mid = "grey90", high = "firebrick", midpoint = chart$reference, na.value = "white"
+    ) +
+    ggplot2::guides(x = ggplot2::guide_axis(angle = 90))
 }
 
 draw_contour <- function(chart) {

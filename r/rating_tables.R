@@ -13,7 +13,7 @@
 #' @section Editing:
 #' Change a `relativity`, or where a band starts in `from_1`, in the file or in `x$tariff`.
 #' `export_tariff()` and `predict_tariff()` follow such edits. `predict()` prices with the fitted model,
-#' so it refuses a result whose tables were edited.
+#' so it refuses a result whose tables were edited. [revise()] makes a new result of them.
 #'
 #' @section Without Python:
 #' Given a data frame, `predict_tariff()` is plain R. The frame may be `x$tariff`, or an exported file as
@@ -59,6 +59,41 @@ predict_tariff <- function(x, new_data, rate = FALSE) {
   tibble::tibble(.pred = tariff_method(x, "predict", arguments))
 }
 
+#' Revise a tariff
+#'
+#' Holds the relativities, bands and groups that you changed in a study's tariff, fits its other cells
+#' again, restores the total, and says what the edits cost on the study's test rows. The free cells are
+#' fitted to the study's model and not to the claims, so that they keep their credibility. An edited base
+#' rate is held, and the total is then not restored. The tables of a `monotone` column stay as edited.
+#'
+#' @param x A result of [rt_tune()], [auto()] or `revise()`.
+#' @param edited The path of an exported and edited tariff, or rating tables as a data frame. By default
+#'   it is `x$tariff`, which you may edit in place.
+#' @param table,claims The study's own policies, and its single claims if it had a table of them.
+#' @param out A new folder for the revised result.
+#' @return A result whose model is exactly its tables. `edits` lists what was changed, and `comparisons`
+#'   has the gain against the `"unedited"` tariff.
+#' @examples
+#' policies <- simulate_portfolio(10000)[1:10]
+#' result <- rt_tune(policies, "ClaimNb", exposure = "Exposure", model = "tariff", budget = 1, folds = 1)
+#' result$tariff$relativity[[2]] <- 1.5
+#' revise(result, table = policies)
+#' @export
+revise <- function(x, edited = x$tariff, table, claims = NULL, out = NULL) {
+  if (!inherits(x, "rsmtune_result")) refuse("`x` must be the result of a study.")
+  if (!is.data.frame(edited)) edited <- full_path(edited, "edited")
+  rows <- use_resamples(list(table = as_r_table(table)), rlang::current_env())$table
+  if (!is.data.frame(rows)) refuse("`table` must be a data frame or an rsample split.")
+  rows <- replayed(x$replay, rows)
+  # A formula may have left some of the table's columns out of the study.
+  rows <- rows[intersect(names(rows), x$replay$columns %||% names(rows))]
+  arguments <- list(
+    result = opened(x), edited = edited, table = rows, claims = claims,
+    out = if (!is.null(out)) full_path(out, "out")
+  )
+  new_result(core("revise", arguments), x$replay)
+}
+
 tariff_method <- function(x, name, arguments, call = rlang::caller_env()) {
   if (!is.data.frame(x) && (!is.list(x) || is.null(x[["tariff"]]))) {
     refuse("Only `rt_tune()`, `auto()` and a fitted `TariffModel()` have a tariff.", call = call)
@@ -75,7 +110,7 @@ refuse_edited_tariff <- function(x, call = rlang::caller_env()) {
   if (has_edited_tariff(x)) {
     refuse(c(
       "`$tariff` has been edited, but this would use the model as it was fitted.",
-      i = "`predict_tariff()` and `export_tariff()` follow the edits.",
+      i = "`predict_tariff()` and `export_tariff()` follow the edits, and `revise()` fits around them.",
       i = "To undo them, assign `$fitted_tariff` to `$tariff`."
     ), call = call)
   }

@@ -34,6 +34,7 @@ _MODULES = {
     "study.factorial_cv": ["factorial_cv"],
     "study.objective": ["Study", "minimize"],
     "study.result": ["Result", "load_result"],
+    "study.revision": ["revise"],
     "study_file": ["tune_study"],
     "study.tuning": ["tune"],
 }

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rsmtune.chart_layout import FONT_SIZE, Panel, fit_into
+from rsmtune.chart_layout import FONT_SIZE, Panel, fit_into, name_ticks, shortened
 
-_WIDTH = 4.6  # of a chart, in inches
+_WIDTH, _USUAL_AXES_WIDTH = 4.6, 3.6  # of a chart and of its axes, in inches
 _COLOURS = ["#0b5394", "#d55e00", "#009e73", "#8e5fa8", "#b8860b", "#56b4e9", "#cc79a7", "#555555"]
 _STYLE = {
     "font.size": FONT_SIZE,
@@ -25,12 +25,14 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     "axes.formatter.use_mathtext": False,
     "legend.frameon": False,
+    "axes.formatter.limits": (-6, 9),
     "axes.titley": 1.0,  # Otherwise every label is measured again to place the title.
 }
 
 
 def marks(mark: str, x: Any, y: Any, series: Any = "", **more: Any) -> pd.DataFrame:
-    """Marks of one kind: ``line``, ``point``, ``bar``, or the ``grid`` of a surface.
+    """Marks of one kind: ``line``, ``point``, ``bar``, a grey ``backdrop`` bar, the ``grid`` of
+    a surface, or the ``tile`` of a heat map.
 
     `more` may hold `low` and `high` for an interval, the height `z`, and a `label`.
     """
@@ -52,7 +54,7 @@ def _style() -> Iterator[None]:
 
 @dataclass(frozen=True, repr=False)
 class Chart:
-    """`kind` is ``plain``, ``sideways`` (x runs down the page), ``contour`` or ``surface``."""
+    """`kind` is ``plain``, ``sideways`` (x runs down), ``heat``, ``contour`` or ``surface``."""
 
     title: str
     x_label: str
@@ -81,16 +83,17 @@ class Chart:
     def height(self) -> float:
         """The inches that the chart needs."""
         if self.kind == "sideways":
-            return max(2.0, 0.8 + 0.17 * self.data["x"].nunique())
+            return max(2.0, 1.0 + 0.17 * self.data["x"].nunique())
         return 3.1
 
     def draw(self, axes: Any) -> None:
         """Draw the chart on Matplotlib's axes."""
-        (self._surface if self.kind in ("contour", "surface") else self._marks)(axes)
+        painters = {"contour": self._surface, "surface": self._surface, "heat": self._heat}
+        painters.get(self.kind, self._marks)(axes)
         tall = self.kind == "sideways"
         across, up = (self.y_label, self.x_label) if tall else (self.x_label, self.y_label)
-        axes.set(xlabel=_short(across, 70), ylabel=_short(up, 50))
-        axes.set_title(_short(self.title, 60), loc="left", fontweight="bold")
+        axes.set(xlabel=across, ylabel=up)
+        axes.set_title(self.title, loc="left", fontweight="bold")
 
     def _repr_svg_(self) -> str:
         buffer, figure = io.StringIO(), self.figure()
@@ -104,22 +107,22 @@ class Chart:
         axes.locator_params(nbins=5)
         if not pd.api.types.is_numeric_dtype(data["x"]):
             places, names = pd.factorize(data["x"])
-            data, ticks = data.assign(x=places), (range(len(names)), [_short(n, 32) for n in names])
+            data = data.assign(x=places)
+            name_ticks(axes.yaxis if tall else axes.xaxis, list(map(str, names)))
             if tall:
-                axes.set_yticks(*ticks)
                 axes.invert_yaxis()
-                axes.locator_params(axis="x", nbins=4)
-            elif sum(map(len, ticks[1])) > 45:
-                axes.set_xticks(*ticks, rotation=45, ha="right")
-            else:
-                axes.set_xticks(*ticks)
         if self.reference is not None:
             (axes.axvline if tall else axes.axhline)(self.reference, color="0.6", linewidth=0.8)
         for i, (series, own) in enumerate(data.groupby("series", sort=False)):
-            style = {"color": _COLOURS[i % len(_COLOURS)], "label": series}
+            style: dict[str, Any] = {"color": _COLOURS[i % len(_COLOURS)]}
+            style["label"] = shortened(str(series), 2.0)
             for mark, rows in own.groupby("mark", sort=False):
                 x, y = rows["x"], rows["y"]
-                if mark == "bar":
+                if mark == "backdrop":
+                    # One collection is drawn many times faster than a bar each.
+                    width = 0.7 * 72 * _USUAL_AXES_WIDTH / max(len(rows), 4)
+                    axes.vlines(x, 0, y, color="0.88", linewidth=width, zorder=0)
+                elif mark == "bar":
                     (axes.barh if tall else axes.bar)(x, y, alpha=0.8, **style)
                 else:
                     form = (
@@ -132,16 +135,37 @@ class Chart:
                 (axes.hlines if tall else axes.vlines)(
                     spans["x"], spans["low"], spans["high"], lw=0.8, **style
                 )
-        for row in data[data["label"] != ""].itertuples():
-            axes.annotate(
-                _short(row.label, 30),
-                (row.x, row.y),
-                (-4, 2),
-                textcoords="offset points",
-                ha="right",
-            )
+        # A label is left out where it would run into the one above it.
+        labelled, last = data[data["label"] != ""].sort_values("y", ascending=False), np.inf
+        for row in labelled.itertuples():
+            if last - row.y > 0.07 * np.ptp(data["y"]):
+                place = {"xytext": (-4, -2), "textcoords": "offset points", "ha": "right"}
+                axes.annotate(shortened(row.label, 1.8), (row.x, row.y), **place)
+                last = row.y
         if 1 < data["series"].nunique() <= len(_COLOURS):
             axes.legend(fontsize=7)
+
+    def _heat(self, axes: Any) -> None:
+        from matplotlib.colors import TwoSlopeNorm
+
+        (across, x_names), (up, y_names) = (pd.factorize(self.data[name]) for name in "xy")
+        grid = np.full((len(y_names), len(x_names)), np.nan)
+        grid[up, across] = self.data["z"]
+        centre = self.reference or 0.0
+        reach = np.nanmax(np.abs(grid - centre)) or 1.0
+        # A relativity's scale ends at reciprocals, so that half and double are equally dark.
+        most = np.nanmax(np.fmax(grid, 1 / grid)) * (1 + 1e-6) if centre else 0.0
+        norm = TwoSlopeNorm(centre, *((1 / most, most) if centre else (-reach, reach)))
+        edges = (np.arange(len(names) + 1) - 0.5 for names in (x_names, y_names))
+        mesh = axes.pcolormesh(*edges, grid, cmap="coolwarm", norm=norm, rasterized=grid.size > 200)
+        name_ticks(axes.xaxis, list(x_names))
+        name_ticks(axes.yaxis, list(y_names))
+        self._add_scale(axes, mesh)
+
+    def _add_scale(self, axes: Any, colours: Any) -> None:
+        scale = axes.figure.colorbar(colours, cax=axes.inset_axes((1.04, 0, 0.04, 1)))
+        scale.set_label(self.z_label)
+        scale.ax.locator_params(nbins=5)
 
     def _surface(self, axes: Any) -> None:
         layer = dict(iter(self.data.groupby("mark")))
@@ -153,12 +177,13 @@ class Chart:
                 x, y, grid.to_numpy(), cmap="viridis", alpha=0.7, rcount=12, ccount=12
             )
             axes.scatter(runs["x"], runs["y"], runs["z"], color="black", s=5)
-            axes.locator_params(nbins=4)
+            axes.locator_params(nbins=3)
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_rotate_label(False)
+                axis.labelpad = 22
             return
         axes.locator_params(nbins=5)
-        contours = axes.contourf(x, y, grid, 12, cmap="viridis")
-        scale = axes.inset_axes((1.04, 0, 0.04, 1))
-        axes.figure.colorbar(contours, cax=scale, label=self.z_label)
+        self._add_scale(axes, axes.contourf(x, y, grid, 12, cmap="viridis"))
         axes.plot(runs["x"], runs["y"], "o", color="white", mec="black", ms=4)
         if "line" in layer:
             axes.plot(layer["line"]["x"], layer["line"]["y"], color=_COLOURS[1])
@@ -180,7 +205,3 @@ def figure_of(charts: Sequence[Chart]) -> Any:
             chart.draw(axes)
             fit_into(axes, Panel(column * _WIDTH, (rows - 1 - row) * height, _WIDTH, height))
     return figure
-
-
-def _short(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "\u2026"

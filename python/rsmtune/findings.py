@@ -92,6 +92,7 @@ class SearchFindings(Findings):
     ensemble: pd.DataFrame | None = None
     curve: pd.DataFrame | None = None
     sizes: pd.DataFrame | None = None
+    edits: pd.DataFrame | None = None
     fallback: Fallback | None = None
     cut_short_at: float | None = None
 

@@ -142,7 +142,8 @@ def encode(training: Training, method: str, seed: int) -> tuple[Step, Training]:
         tables = {column.name: codes}
         if column.levels and method == "onehot":
             tables = {
-                f"{column.name}[{column.levels[c]}]": 1.0 * (codes == c) for c in commonest(column)
+                f"{column.name}[{column.levels[c]}]": 1.0 * (codes == c)
+                for c in sorted(commonest(column))
             }
         elif column.levels and method == "target":
             tables = {column.name: _credible_means(training.x[:, j], residual, weight, len(codes))}

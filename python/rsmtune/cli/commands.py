@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from rsmtune.cli.flags import (
     Claims,
@@ -203,6 +203,31 @@ def export(
             raise InputError(f"--out would overwrite the tariff in {source}.")
         tariff.export(out, overwrite=flags["overwrite"], digits=digits)
     print(f"{tariff if digits is None else tariff.rounded(digits)}. It is in {out}.")
+
+
+@app.command()
+@with_flags(reading_flags)
+def revise(
+    folder: Folder,
+    edited: Annotated[Path, Argument(help="The study's exported tariff, with your edits.")],
+    data: Annotated[str, Argument(help="The study's own table.")],
+    out: Annotated[Path, Option(help="A new folder for the revised study.")],
+    claims: Claims = None,
+    trusted: Trusted = None,
+    **flags: Any,
+) -> None:
+    """Hold a tariff's edits, fit its other cells again, and say what the edits cost."""
+    with _plain_errors():
+        from rsmtune.pricing.reading import read_tariff
+        from rsmtune.study import revision
+        from rsmtune.study_file import read_tables
+
+        result, tariff = _open(folder, trusted), read_tariff(edited)
+        keys = as_arguments(flags | {"data": data, "claims": claims})
+        keys["categorical"] = result.study.get("arguments", {}).get("categorical")
+        table = read_tables(keys)
+        print(revision.revise(result, tariff, table, claims=keys.get("claims"), out=out))
+    _name_report(out)
 
 
 @app.command()

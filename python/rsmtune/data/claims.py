@@ -116,11 +116,12 @@ def _policy_rows(policies: pd.DataFrame, claims: pd.DataFrame, key: Sequence[str
             side.append(pd.to_numeric(values, errors="coerce") if are_numbers else values)
         refuse_rows(np.asarray(pd.isna(sides[0][-1])), columns[0], "is a key, and must be present")
     ours, theirs = map(pd.MultiIndex.from_arrays, sides)
+    others = "".join(f"with {name!r} " for name in key[1:])
     refuse_rows(
         ours.duplicated(),
         policies[find_column(policies, key[0], "key")],
-        "is the key, and must differ from policy to policy",
-        "If a policy has a row for each year, name the year in `key` too.",
+        f"{others}is the key, and must differ from row to row",
+        "Drop the repeats or, if a policy has a row for each year, name the year in `key` too.",
     )
     row = ours.get_indexer(theirs)
     if not (row >= 0).any():

@@ -1,5 +1,6 @@
 """What a model learned about its columns, replayed on any later table."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -84,6 +85,20 @@ class Column:
         """Each level's place in the order. Levels outside it, such as a gap, come last."""
         ranks = pd.Index(self.order, dtype=object).get_indexer(self.levels or ())
         return np.where(ranks < 0, len(self.order), ranks)
+
+    def in_reading_order(self, codes: Ints) -> Ints:
+        """Codes by the category's own order or else as people sort, with P2 before P10."""
+        levels, ranks = self.levels or (), self.ranks
+
+        def key(code: int) -> tuple[Any, ...]:
+            parts = re.split(r"(\d+)", levels[code], flags=re.ASCII)
+            words = [
+                (len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p.casefold()
+                for i, p in enumerate(parts)
+            ]
+            return ranks[code], levels[code] in (MISSING_LEVEL, RARE_LEVEL), words
+
+        return np.array(sorted(codes, key=key), dtype=np.int64)
 
     def is_unmet(self, codes: Floats) -> Flags:
         """Which of these codes stand for a level that no training row had."""

@@ -21,7 +21,7 @@ from rsmtune.models.tariff.fitting import distil
 from rsmtune.models.tariff.tables import Tables
 from rsmtune.models.training import Training
 from rsmtune.pricing import explain
-from rsmtune.pricing.review import review
+from rsmtune.pricing.review import review, stability
 from rsmtune.pricing.segments import segments
 from rsmtune.pricing.tabulate import tabulate
 from rsmtune.pricing.tariff import Tariff, own_tariff
@@ -31,7 +31,7 @@ TOLERANCE = 0.0005  # of the loss: a difference that no pricing decision would t
 Found = TypeVar("Found", bound=SearchFindings)
 
 
-def _learning_actuals(partition: Partition) -> tuple[Actuals, Floats | None]:
+def learning_actuals(partition: Partition) -> tuple[Actuals, Floats | None]:
     """The rows of the final fit, and their baseline on the link scale."""
     portfolio = partition.portfolio
     rows = replace(portfolio, features=portfolio.features[[]], audit=None).take(partition.final[0])
@@ -95,6 +95,17 @@ def _model_notes(final: FinalModel, dependence: pd.DataFrame, actuals: Actuals) 
     return model.notes + explain.jagged_effects(dependence, unit)
 
 
+def _stability(fit: FinalFit, final: FinalModel) -> pd.DataFrame:
+    """Each feature's fit in each period, over the learning rows and the test rows."""
+    partition, portfolio = fit.partition, fit.partition.portfolio
+    bare = replace(portfolio, features=portfolio.features[[]], audit=None)
+    rows = bare.take(np.concatenate(partition.final))
+    cuts = segments(final.model.schema, np.vstack([fit.rows.training.x, fit.rows.x]), None)
+    assert rows.time is not None
+    actuals = Actuals.of(partition.family, rows)
+    return stability(actuals, np.r_[final.learning, final.test], cuts, rows.time)
+
+
 def usual_tolerance(fit: FinalFit, final: FinalModel) -> float:
     """A gain in test deviance that is too small to matter."""
     training = fit.rows.training
@@ -109,7 +120,7 @@ def assessed(
     family, actuals, model = partition.family, rows.actuals, final.model
     rows.refuse_diverged(final.test, "test")
     test = partition.portfolio.take(partition.final[1])
-    learning, baseline = _learning_actuals(partition)
+    learning, baseline = learning_actuals(partition)
     predicted = {"model": final.test} | {name: each.test for name, each in handover.rivals.items()}
     predicted["null"] = np.full(len(test), family.balance(learning.response))
     if baseline is not None and test.baseline is not None:
@@ -127,6 +138,8 @@ def assessed(
     x = tariff.model.schema.encode(test.features)[0] if tariff.precedes_recipe else rows.x
     predicted["rating_tables"] = tariff.tables.predict_link(x) + given
     tables = review(actuals, predicted, segments(model.schema, rows.x, test.audit))
+    if partition.portfolio.time is not None:
+        tables["stability"] = _stability(fit, final)
     tables["importance"] = explain.importance(model, rows.x, actuals, given, effort)
     tables["partial_dependence"] = explain.partial_dependence(model, rows.training.x, effort)
     losses = {name: actuals.deviance(values) for name, values in predicted.items()}
@@ -154,7 +167,7 @@ def assessed(
 def refitted(result: Found, refit: Refit, clock: Clock) -> Found:
     """The result with its model fitted to all rows. Its test figures stay as they were."""
     fit, final = refit.fit, refit.final
-    actuals, baseline = _learning_actuals(fit.partition)
+    actuals, baseline = learning_actuals(fit.partition)
     dependence = explain.partial_dependence(
         final.model, fit.rows.training.x, _effort(fit, final, clock)
     )

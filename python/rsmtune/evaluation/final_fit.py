@@ -11,6 +11,7 @@ from rsmtune.compute.workers import OUT_OF_TIME, Failure
 from rsmtune.data.claims import key_columns, loading
 from rsmtune.data.columns import Floats
 from rsmtune.data.exposure import usual_longest
+from rsmtune.data.schema import Schema
 from rsmtune.errors import StudyError
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.folds import Fold, SeedFit, fit_seed
@@ -141,6 +142,14 @@ class FinalFit:
     def rows(self) -> Fold:
         """All learning rows, with the test rows held out."""
         return self.prepare()[0]
+
+    def encode_by(self, schema: Schema) -> None:
+        """Give the rows in the codes of a model that has been fitted already."""
+        learning, test = (
+            schema.encode(rows.features) for rows in self.partition.parts(self.partition.final)
+        )
+        training = replace(self.rows.training, schema=schema, x=learning[0])
+        self._shared = [replace(self.rows, training=training, x=test[0], notes=test[1])]
 
     def fit(
         self, fits: Sequence[EnsembleFit], deadline: float, most_seeds: int | None = None

@@ -43,7 +43,10 @@ def _days(text: str) -> float:
     return float(np.datetime64(text, "s").astype(np.int64) / 86_400)
 
 
-def check_of(names: Iterable[object]) -> str:
-    """A short mark of a row's band names. Its first letter keeps it text in a spreadsheet."""
+def check_of(names: Iterable[object], cell: object) -> str:
+    """A mark of a row's band names, and after a slash its cell, as they were exported.
+
+    Its first letter keeps it text in a spreadsheet.
+    """
     text = "\n".join(name for name in names if isinstance(name, str) and name)
-    return f"k{zlib.crc32(text.encode()) % 2**20:05x}"
+    return f"k{zlib.crc32(text.encode()) % 2**20:05x}/{cell}"

@@ -93,8 +93,8 @@ def _table_rows(model: Model, table: Table) -> pd.DataFrame:
 def _shown_places(model: Model, axis: Axis, column: Column, size: int) -> np.ndarray:
     if column.name in model.held:
         return axis.places(Schema((column,)).encode(pd.DataFrame([model.held]))[0][0], size)
-    if column.order:
-        return np.r_[np.argsort(column.ranks, kind="stable"), size - 1]
+    if axis.starts is None:
+        return np.r_[column.in_reading_order(np.arange(size - 1)), size - 1]
     return np.arange(size)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rsmtune.data.columns import MISSING_LEVEL, OTHER, RARE_LEVEL, label
+from rsmtune.data.columns import MISSING_LEVEL, OTHER, RARE_LEVEL, Floats, label
 from rsmtune.data.schema import Column, Schema
 from rsmtune.errors import InputError
 from rsmtune.io.writing import require_ending
@@ -189,7 +189,7 @@ def _bands(rows: list[Row], k: int, column: str, *, is_date: bool) -> _Side:
 
 def _has_edited_names(row: Row) -> bool:
     names = [row.text(heading) for heading in sorted(row.cells) if heading.startswith("band_")]
-    return "check" in row.cells and row.text("check") != check_of(names)
+    return "check" in row.cells and not row.text("check").startswith(check_of(names, ""))
 
 
 def _schema(
@@ -257,11 +257,23 @@ def _table(rows: list[Row], sides: list[_Side], schema: Schema, is_additive: boo
     picked = row_at[np.ix_(*places)]
     listed = np.prod(np.meshgrid(*is_listed, indexing="ij"), axis=0)
     effect = np.array([_effect(row, is_additive) for row in rows])
+    _refuse_renumbered_cells(rows, effect)
     error, exposure, claims = (
         np.array([row.number_in(heading) for row in rows])[picked]
         for heading in ("std_error", "exposure", "claims")
     )
     return Table(axes, effect[picked], error, exposure * listed, claims * listed)
+
+
+def _refuse_renumbered_cells(rows: list[Row], effect: Floats) -> None:
+    """Only relativities price, so a new cell number alone would change nothing."""
+    cells = np.array([row.number_in("cell") for row in rows])
+    for row, cell, own in zip(rows, cells, effect, strict=True):
+        exported = row.text("check").partition("/")[2]
+        if exported and exported != f"{cell:.0f}" and (effect[cells == cell] != own).any():
+            row.refuse(
+                "cell", f"to join cell {cell:.0f}, this row needs that cell's relativity too."
+            )
 
 
 def _in_words(side: _Side, key: Any) -> str:

@@ -40,7 +40,7 @@ class Segments:
 
 def commonest(column: Column) -> Ints:
     """The codes of the levels that are shown by name."""
-    return np.sort(np.argsort(column.shares, kind="stable")[-MOST_LEVELS:])
+    return column.in_reading_order(np.argsort(column.shares, kind="stable")[-MOST_LEVELS:])
 
 
 def _cut(schema: Schema, x: Floats, role: str) -> Iterator[Segments]:

@@ -89,17 +89,24 @@ class Tariff:
 
     def evaluate(self, table: pd.DataFrame, *, claims: pd.DataFrame | None = None) -> Evaluation:
         """Actual against expected, and drift, on later experience; with its `claims` if apart."""
-        return evaluate(self._as_model, Experience.of(self.model, table, claims))
+        return evaluate(self.as_model, Experience.of(self.model, table, claims))
 
     def dislocation(
         self, table: pd.DataFrame, premium: str, *, premium_is_amount: bool = False
     ) -> Dislocation:
         """These prices against a column of annual premiums, or of amounts for the exposure."""
-        return dislocation(self._as_model, table, premium, is_amount=premium_is_amount)
+        return dislocation(self.as_model, table, premium, is_amount=premium_is_amount)
 
     @property
-    def _as_model(self) -> Model:
+    def as_model(self) -> Model:
+        """The model that is just these tables."""
         return replace(self.model, members=(self.tables,), base=None, shift=0.0)
+
+    @property
+    def base_effect(self) -> float:
+        """The listed base on the link scale, with the loading and any held controls."""
+        first = self.table.iloc[0]
+        return float(first["addition"] if "addition" in first else np.log(first["relativity"]))
 
     def rounded(self, digits: int) -> Self:
         """The tariff with its relativities rounded to this many decimals. The base rate stays."""
@@ -134,7 +141,9 @@ class Tariff:
                 draft.write_text(tariff_query(self.model, table), encoding="utf-8", newline="")
             return
         names = table.filter(regex=r"^band_\d+$").itertuples(index=False)
-        table["check"] = pd.Series(map(check_of, names)).where(table["table"] != "base")
+        table["check"] = pd.Series(map(check_of, names, table["cell"])).where(
+            table["table"] != "base"
+        )
         if path.suffix.lower() == ".csv":
             write_table(table, path)
         else:

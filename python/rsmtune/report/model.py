@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
 from rsmtune.chart import Chart, marks
 from rsmtune.findings import SearchFindings
-from rsmtune.pricing.segments import MOST_LEVELS, total_interval
+from rsmtune.pricing.segments import total_interval
 from rsmtune.report.experiment import Named
 
-NAMES = {"glm": "GLM", "baseline": "tariff in force", "rating_tables": "rating tables"}
+NAMES = {
+    "glm": "GLM",
+    "baseline": "tariff in force",
+    "rating_tables": "rating tables",
+    "unedited": "before the edits",
+}
 MOST_COLUMNS = 30
 
 
@@ -22,12 +26,6 @@ def model_charts(result: SearchFindings) -> Named:
     """The charts of the whole model, on the test rows, with their names."""
     review, model = result.review, result.model
     assert model is not None
-    if result.sizes is not None:
-        cells, deviance = result.sizes["cells"], result.sizes["deviance"]
-        labels = ("Accuracy against size", "Cells in the tariff", "Validation deviance")
-        caption = "Choose a size with max_cells. The last point is the size without a bound."
-        layers = [marks("line", cells, deviance), marks("point", cells, deviance)]
-        yield "sizes", Chart.of(labels, layers, caption=caption)
     lift, lorenz = review["lift"], review["lorenz"]
     shown = {name: NAMES.get(name, name) for name in ("model", "glm", "baseline") if name in lift}
     rates = (lift["actual"], lift["model"], lift["std_error"] ** 2)
@@ -91,46 +89,3 @@ def largest_departures(review: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The sizeable segments whose price moves most."""
     table = review["dislocation"].query("share >= 0.01")
     return table.sort_values("change", key=abs, ascending=False, kind="stable").head(12)
-
-
-def column_charts(result: SearchFindings) -> Named:
-    """Charts of each audit column and of the most important features, named ``kind:column``."""
-    assert result.tariff is not None
-    review, tariff = result.review, result.tariff.table
-    ratios, dependence = review["actual_expected"], review["partial_dependence"]
-    adds = "addition" in tariff
-    measure, neutral = ("Addition", 0.0) if adds else ("Relativity", 1.0)
-    singles = tariff[tariff["column_2"].isna()] if "column_2" in tariff else tariff
-    audits = ratios.loc[ratios["role"] == "audit", "column"].unique()
-    for column in (*audits, *review["importance"]["column"].head(MOST_COLUMNS)):
-        table = ratios[ratios["column"] == column]
-        points = marks(
-            "point", table["band"], table["ratio"], low=table["conf_low"], high=table["conf_high"]
-        )
-        labels = ("Actual over expected" + " (audit)" * (column in audits), column, "Ratio")
-        yield f"actual_expected:{column}", Chart.of(labels, [points], reference=1.0)
-        if (table := dependence[dependence["column"] == column]).empty:
-            continue
-        effect, numeric = (
-            table["effect"] if adds else np.exp(table["effect"]),
-            table["value"].notna().all(),
-        )
-        layer = (
-            marks("line", table["value"], effect)
-            if numeric
-            else marks("point", table["level"], effect)
-        )
-        labels = ("Partial dependence", column, measure)
-        yield f"partial_dependence:{column}", Chart.of(labels, [layer], reference=neutral)
-        if "column_1" not in singles or (table := singles[singles["column_1"] == column]).empty:
-            continue
-        if numeric:
-            table = table.dropna(subset="from_1")
-            x, y = table["from_1"].repeat(2), table[measure.lower()].repeat(2)
-            layer = marks("line", np.r_[x[1:], x[-1:]], y)
-        else:
-            table = table.nlargest(MOST_LEVELS, "exposure").sort_index()
-            y, low, high = (table[name] for name in (measure.lower(), "conf_low", "conf_high"))
-            layer = marks("point", table["band_1"], y, low=low, high=high)
-        labels = ("Rating table", column, measure)
-        yield f"relativities:{column}", Chart.of(labels, [layer], reference=neutral)

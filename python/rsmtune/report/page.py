@@ -10,18 +10,21 @@ import pandas as pd
 
 from rsmtune.chart import Chart
 from rsmtune.findings import FactorialFindings, Findings, SearchFindings
+from rsmtune.pricing.tariff import Tariff
 from rsmtune.report import summaries
 from rsmtune.report.experiment import experiment_charts, main_surface
-from rsmtune.report.model import NAMES, column_charts, largest_departures, model_charts
+from rsmtune.report.model import NAMES, largest_departures, model_charts
+from rsmtune.report.tariff import ROW, tariff_charts
 
-_BY_COLUMN = ("actual_expected", "partial_dependence", "relativities")
+_BY_COLUMN = [kind for place in ROW for kind in place]
+_OF_THE_TARIFF = ("sizes", "map", "heat_map")
 
 
 def all_charts(result: Findings) -> dict[str, Chart]:
     """Every chart of a result."""
     charts = dict(experiment_charts(result))
     if isinstance(result, SearchFindings) and result.review:
-        charts |= dict(model_charts(result)) | dict(column_charts(result))
+        charts |= dict(model_charts(result)) | dict(tariff_charts(result))
     return charts
 
 
@@ -76,6 +79,7 @@ def _opening(result: Findings) -> dict[str, Any]:
     return {
         "headlines": summaries.headlines(result),
         "settings": settings,
+        "edits": result.edits,
         "test": test,
         "lines": lines,
     }
@@ -91,26 +95,54 @@ def notebook_summary(result: Findings, charts: Mapping[str, Chart]) -> str:
     """The page's opening and two charts, for Jupyter."""
     names = ("sensitivity" if "sensitivity" in charts else "effects", "lift")
     shown = [charts[name]._repr_svg_() for name in names if name in charts]
-    opening = _template("opening.html").render(_opening(result), notes=result.notes)
+    opening = _template("opening.html").render(
+        _opening(result), notes=result.notes, with_settings=True
+    )
     return "".join([opening, *shown])
+
+
+def _factor_rows(charts: Mapping[str, Chart]) -> dict[str, list[str | None]]:
+    """By column, the name of the chart in each place of its row."""
+    parts = (name.partition(":") for name in charts)
+    columns = dict.fromkeys(column for kind, _, column in parts if kind in _BY_COLUMN)
+    return {
+        column: [
+            next((name for kind in place if (name := f"{kind}:{column}") in charts), None)
+            for place in ROW
+        ]
+        for column in columns
+    }
+
+
+def _sections(result: Findings, charts: Mapping[str, Chart]) -> dict[str, list[str]]:
+    """The names of the charts in each part of the page, but for those in the factors' rows."""
+    experiment = [name for name, _ in experiment_charts(result)]
+    kinds = {name: name.partition(":")[0] for name in charts if name not in experiment}
+    return {
+        "tariff": [name for name, kind in kinds.items() if kind in _OF_THE_TARIFF],
+        "model": [n for n, kind in kinds.items() if kind not in (*_OF_THE_TARIFF, *_BY_COLUMN)],
+        "experiment": experiment,
+    }
+
+
+def _tables_in_brief(tariff: Tariff) -> pd.DataFrame:
+    cells = tariff.cells
+    values = cells.groupby("table", sort=False)["addition" if "addition" in cells else "relativity"]
+    return values.agg(cells="size", lowest="min", highest="max").round(4).reset_index()
 
 
 def render_page(
     result: Findings, charts: Mapping[str, Chart], study_file: str, deadline: float
 ) -> str:
     """The whole page. Charts that are not drawn by `deadline` are counted and left out."""
+    rows, sections = _factor_rows(charts), _sections(result, charts)
+    shown = [name for names in rows.values() for name in names if name]
+    shown += [name for names in sections.values() for name in names]
     drawn = {
-        name: (chart._repr_svg_(), chart.caption)
-        for name, chart in charts.items()
+        name: (charts[name]._repr_svg_(), charts[name].caption)
+        for name in shown
         if time.monotonic() < deadline
     }
-    sections: dict[str, list[tuple[str, str]]] = {"experiment": [], "model": [], "columns": []}
-    experiment = [name for name, _ in experiment_charts(result)]
-    for name, figure in drawn.items():
-        by_column = name.partition(":")[0] in _BY_COLUMN
-        sections[
-            "experiment" if name in experiment else "columns" if by_column else "model"
-        ].append(figure)
     search = result if isinstance(result, SearchFindings) else None
     review, surface, study = search and search.review, main_surface(result), result.study
     facts = {"data (SHA-256)": study.get("data"), "splits (SHA-256)": study.get("splits")}
@@ -126,8 +158,12 @@ def render_page(
         decision=result.decision if isinstance(result, FactorialFindings) else None,
         notes=result.notes,
         target=study.get("roles", {}).get("target"),
-        figures=sections,
-        undrawn=len(charts) - len(drawn),
+        tariff=search and search.tariff,
+        tables_in_brief=_tables_in_brief(search.tariff) if search and search.tariff else None,
+        rows=rows,
+        sections=sections,
+        drawn=drawn,
+        undrawn=len(shown) - len(drawn),
         surface=surface
         and {"shape": shape, "axes": pd.DataFrame(axes), "point": point, "fit": surface},
         metrics=review["metrics"].replace({"of": NAMES}).dropna(axis=1, how="all")

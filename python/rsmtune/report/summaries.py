@@ -16,7 +16,7 @@ _VERDICTS = {
 }
 _RIVALS = {"baseline": "the tariff in force", "glm": "the GLM", "null": "a flat rate"}
 _PLACES = ("first", "second", "third", "fourth")
-_EFFECTS_SHOWN = 5
+_EFFECTS_SHOWN, _EDITS_SHOWN = 5, 12
 
 
 def number(value: Any, digits: int = 4) -> str:
@@ -74,6 +74,9 @@ def headlines(result: SearchFindings) -> list[str]:
     if better and result.verdict == "improved":
         meaning += f", but not {_listed(better)}"
     verdict = f"Verdict: {result.verdict} ({meaning})."
+    if result.edits is not None:
+        gain, low, high = gains.loc["unedited"]
+        verdict = f"The edits cost {interval(0 - gain, 0 - high, 0 - low)} in test deviance."
     return [_ranking(rivals), verdict] if len(rivals) else [verdict]
 
 
@@ -109,6 +112,25 @@ def evidence_lines(result: SearchFindings) -> list[str]:
     return lines
 
 
+def edit_lines(edits: pd.DataFrame) -> list[str]:
+    """What a revision changed."""
+    meanings = {"bands": "has other bands", "removed": "was removed"}
+    lines = [
+        f"  {row.table} {meanings[row.change]}"
+        if row.change in meanings
+        else f"  {row.table}{'' if pd.isna(row.band) else f' {row.band}'} is held at "
+        f"{number(row.after)}, from {number(row.before)}"
+        for row in edits.head(_EDITS_SHOWN).itertuples()
+    ]
+    if len(edits) > _EDITS_SHOWN:
+        lines.append(f"  and {len(edits) - _EDITS_SHOWN:,} more, which `edits` lists")
+    return (
+        ["The edits, around which the other cells were fitted:", *lines]
+        if lines
+        else ["Nothing was edited."]
+    )
+
+
 def members_line(result: SearchFindings) -> str:
     """What the final model of `auto` is made of."""
     assert result.ensemble is not None
@@ -141,6 +163,12 @@ def pricing_lines(result: SearchFindings) -> list[str]:
         lines.append(f"The model is its rating tables: {result.tariff.size}.")
     else:
         lines.append(f"As rating tables it scores {number(losses['rating_tables'], 6)}{shares}.")
+        if "tables_apart" in review:
+            apart = review["tables_apart"].iloc[0]
+            lines.append(
+                f"The tables price a test policy {apart['median']:.1%} away from the model at the "
+                f"median, and {apart['over_10']:.0%} of them more than 10% away."
+            )
     if result.sizes is not None:
         # At most six sizes, the largest among them.
         shown = result.sizes.iloc[:: -(len(result.sizes) // 6 + 1)].iloc[::-1]
@@ -184,14 +212,13 @@ def known_gains(result: SearchFindings) -> dict[str, str]:
     return {name: interval(*values) for name, *values in comparisons.to_numpy()}
 
 
-def describe_result(result: SearchFindings) -> str:
-    """The summary of `tune`, `auto` or `minimize`."""
-    runs, test = result.runs, result.test
-    gains = known_gains(result)
+def _search_lines(result: SearchFindings) -> list[str]:
+    """The best setting, and the runs that found it."""
+    runs, gains = result.runs, known_gains(result)
     dropped = int((runs["status"] == "dropped").sum())
     failed = int((runs["status"] != "ok").sum()) - dropped
     is_default = result.best == result.default
-    lines = headlines(result)
+    lines = []
     if result.ensemble is not None and len(result.ensemble) > 1:
         lines.append(f"Best: {result.best['model']} of {len(result.ensemble)} members.")
     elif result.best:
@@ -212,6 +239,13 @@ def describe_result(result: SearchFindings) -> str:
         lines[-1] += f". Leaderboard, by validation {result.study['objective']}:"
         lines += [f"  {r.model:<9} {r.score:.6g}" for r in result.leaderboard.itertuples()]
         lines.append(members_line(result))
+    return lines
+
+
+def describe_result(result: SearchFindings) -> str:
+    """The summary of `tune`, `auto`, `minimize` or `revise`."""
+    test, gains, edits = result.test, known_gains(result), result.edits
+    lines = headlines(result) + (_search_lines(result) if edits is None else edit_lines(edits))
     if test:
         lines.append(
             f"Test rows, {result.model and result.model.family} deviance, "
@@ -220,7 +254,7 @@ def describe_result(result: SearchFindings) -> str:
         for name, loss in test.items():
             lines.append(f"  {name:<8}  {number(loss, 6):<10}  {gains.get(name, '')}".rstrip())
         lines += pricing_lines(result)
-    return "\n".join([*lines, *evidence_lines(result), *result.notes])
+    return "\n".join([*lines, *(evidence_lines(result) if edits is None else ()), *result.notes])
 
 
 def describe_factorial(result: FactorialFindings) -> str:

@@ -17,7 +17,7 @@ from rsmtune.search.surrogate import Observations, Prior, Surrogate, prior_momen
 _PRIOR = Prior(
     linear=(1.5, 2.0),
     square=(2.0, 2.0),
-    interaction=(-1.0, 3.0),
+    interaction=(1.0, 2.5),
     curve=(-3.0, 3.0),
     remainder=(-3.0, 3.0),
     noise=(-3.0, 3.0),

@@ -69,6 +69,8 @@ def write_result(path: Path, result: Findings, report: str | None) -> None:
                 (draft / name).write_text(text, encoding="utf-8")
         write_table(result.runs, draft / "runs.csv")
         write_table(result.effects, draft / "effects.csv")
+        if (edits := tables.get("edits")) is not None:
+            write_table(edits, draft / "edits.csv")
         for name, table in review.items():
             (draft / "review").mkdir(exist_ok=True)
             write_table(table, draft / "review" / f"{name}.csv")
@@ -100,6 +102,7 @@ def _search_tables(result: SearchFindings) -> dict[str, pd.DataFrame | None]:
         "ensemble": result.ensemble,
         "curve": result.curve,
         "sizes": result.sizes,
+        "edits": result.edits,
     }
 
 
@@ -173,6 +176,7 @@ def read_result(
             ensemble=tables.get("ensemble"),
             curve=tables.get("curve"),
             sizes=tables.get("sizes"),
+            edits=tables.get("edits"),
             review=review,
             surfaces=surfaces,
             tariff=read_tariff(path / "model" / "tariff.json", model) if model else None,

@@ -191,14 +191,18 @@ class Result(SearchFindings, Usable):
     actual_over_expected, test_actual_over_expected
         The ratio of totals on the learning rows, and on the test rows.
     review
-        Tables by name: ``metrics``, ``lift``, ``double_lift``, ``lorenz``, ``actual_expected``,
-        ``changes``, ``dislocation``, ``importance`` and ``partial_dependence``.
+        Tables by name: ``metrics``, ``lift``, ``double_lift``, ``lorenz``, ``one_way``,
+        ``actual_expected``, ``stability``, ``changes``, ``dislocation``, ``tables_apart``,
+        ``importance`` and ``partial_dependence``.
     tariff
         The model as rating tables, with `table`, `cells`, `predict` and `export`.
     sizes
         For a tariff, the validation `deviance` and the `cells` that each `max_cells` gives.
     refitted
         Whether the model and the tariff were fitted again to all rows, after the test.
+    edits
+        From `revise`: a row for each relativity that is ``held``, with its value `before` and
+        `after`, for each table with other ``bands``, and for each that was ``removed``.
     fallback, cut_short_at
         ``"default"`` or ``"glm"`` if that model was kept for want of another; and the time limit,
         if it cut the study short.

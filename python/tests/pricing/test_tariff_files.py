@@ -286,3 +286,12 @@ def test_the_commands_take_a_file_as_they_take_a_folder(studies, tmp_path, monke
     assert invoke("export", "t.xlsx", "--out", "t.sql").exit_code == 0
     assert "no file" in invoke("predict", "absent.xlsx", "rows.csv", "--out", "p.csv").output
     assert "no rating tables" in invoke("predict", "rows.csv", "rows.csv", "--out", "p.csv").output
+
+
+def test_a_cell_number_alone_does_not_join_a_group(edited):
+    def renumber(sheet):
+        place = [cell.value for cell in sheet[1]].index("cell") + 1
+        sheet.cell(2, place).value = 2
+
+    with pytest.raises(rt.InputError, match="to join cell 2, this row needs"):
+        edited(ZONE, renumber)

@@ -42,7 +42,8 @@ test_that("every figure of the report is a ggplot", {
   expect_equal(autoplot(result, "actual_expected", "Sex")$data$x, factor(c("f", "m")))
   expect_error(autoplot(result, "pie"), "no chart", class = "rsmtune_input_error")
   page <- readLines(save_report(result, withr::local_tempfile(fileext = ".html")), warn = FALSE)
-  expect_length(grep("<svg", page), length(result$charts))
+  # A factor's rating table takes the place of its partial dependence.
+  expect_length(grep("<svg", page), sum(!startsWith(names(result$charts), "relativities:")))
 })
 
 test_that("auto takes an objective written in R", {
