@@ -79,7 +79,7 @@ or a named list of those values.}
 \item{audit}{Columns that are never fitted, but by which actual against expected is reported.}
 
 \item{claims, key}{A data frame of single claims, whose column \code{target} is summed by policy; and
-the column that names the policy in both tables.}
+the column that names the policy in both tables, or several, such as the policy and the year.}
 
 \item{cap}{The amount or, below 1, the quantile at which claims are capped. The excess is loaded
 back.}
@@ -102,7 +102,7 @@ predicted values to minimise.}
 
 \item{ensemble}{\code{"stacking"}, \code{"bagging"}, \code{"boosting"} or \code{"none"}.}
 
-\item{budget}{The most runs, 60 by default.}
+\item{budget}{The most runs: by default 60, or 300 with a \code{time_limit}, so that the time is used.}
 
 \item{time_limit}{The most seconds, final fits included. If it cuts a study short, the same call
 with a longer limit goes on in the same \code{out}.}
@@ -134,9 +134,9 @@ no entry.}
 An \code{rsmtune_result}, with \code{leaderboard}, \code{ensemble} and \code{curve}; see \link{results}.
 }
 \description{
-Chooses the preprocessing, the model and its settings together, joins the best into an ensemble
-where that validates better, and tests the result against the first model, untuned: by
-default the tariff.
+Chooses the preprocessing, the model and its settings together, and tests the result against the
+first model, untuned: by default the tariff. A tariff or a GLM is handed over unless another model,
+or an ensemble, is shown to be better on the validation rows.
 }
 \examples{
 result <- auto(MASS::Boston, medv ~ ., models = c("gam", "glm"), budget = 4, workers = 1)

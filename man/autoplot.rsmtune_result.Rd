@@ -9,11 +9,11 @@
 \arguments{
 \item{object}{A result.}
 
-\item{type}{Of the experiment: \code{"effects"}, \code{"half_normal"}, \code{"progress"}, \code{"curve"},
+\item{type}{Of the experiment: \code{"sensitivity"}, \code{"changes"}, \code{"effects"}, \code{"half_normal"}, \code{"progress"}, \code{"curve"},
 \code{"descent"}, \code{"contour"}, \code{"surface"}, \code{"interaction"}, \code{"residuals"}, \code{"confirmation"}, and
 for a factorial \code{"folds"}. Of the model: \code{"sizes"}, \code{"lift"}, \code{"double_lift"}, \code{"lorenz"},
-\code{"calibration"}, \code{"importance"}, \code{"dislocation"} and \code{"departures"}. Of one column:
-\code{"actual_expected"}, \code{"partial_dependence"} and \code{"relativities"}.}
+\code{"calibration"}, \code{"importance"}, \code{"dislocation"} and \code{"departures"}. Of the tariff: \code{"heat_map"} and \code{"map"}.
+Of one column: \code{"one_way"}, \code{"stability"}, \code{"actual_expected"}, \code{"partial_dependence"} and \code{"relativities"}.}
 
 \item{column}{That column, by default the most important; for a double lift, \code{"glm"} or
 \code{"baseline"}.}

@@ -2,21 +2,31 @@
 % Please edit documentation in r/pricing.R
 \name{contributions}
 \alias{contributions}
+\alias{rt_explain}
 \alias{partial_dependence}
 \alias{importance}
 \alias{evaluate.rsmtune_result}
+\alias{evaluate.rsmtune_tariff}
+\alias{dislocation}
 \title{Explain and monitor a model}
 \usage{
 contributions(x, new_data, draws = 16)
+
+rt_explain(x, new_data)
 
 partial_dependence(x, new_data)
 
 importance(x, new_data, claims = NULL)
 
 \method{evaluate}{rsmtune_result}(x, new_data, claims = NULL, ...)
+
+\method{evaluate}{rsmtune_tariff}(x, new_data, claims = NULL, ...)
+
+dislocation(x, new_data, premium, premium_is_amount = FALSE)
 }
 \arguments{
-\item{x}{A result that holds a model.}
+\item{x}{A result that holds a model. \code{rt_explain()}, \code{evaluate()} and \code{dislocation()} also take
+rating tables from \code{\link[=read_tariff]{read_tariff()}}.}
 
 \item{new_data}{A data frame; for \code{importance()} and \code{evaluate()}, with the target.}
 
@@ -26,18 +36,30 @@ exact values, and need none.}
 \item{claims}{The rows' single claims, if the study was given such a table.}
 
 \item{...}{Not used.}
+
+\item{premium, premium_is_amount}{The column of the premiums that are charged; and whether they are
+amounts for each row's exposure, and not annual.}
 }
 \value{
 A tibble. \code{evaluate()} returns a list of the tibbles \code{overall}, \code{segments} and \code{drift}.
+\code{dislocation()} returns \code{level}, the prices' total over the premiums', and the tibbles \code{changes} and
+\code{segments}, whose \code{basis} is \code{"equal totals"} or \code{"as charged"}.
 }
 \description{
-\code{contributions()} gives what each column adds to each row's annual rate on the link scale, as
-sampled Shapley values that add up exactly. \code{partial_dependence()} gives each column's mean
-effect at each of its values, and \code{importance()} the rise in deviance when it is shuffled.
-\code{evaluate()} gives actual against expected, and drift, on later experience.
+\code{rt_explain()} gives each row's price as a base times factors: one from each rating table, or for
+another model one for each column. \code{contributions()} gives what each column adds to each row's annual
+rate on the link scale, as Shapley values that add up exactly. \code{partial_dependence()} gives each
+column's mean effect at each of its values, and \code{importance()} the rise in deviance when it is shuffled.
+}
+\details{
+\code{evaluate()} gives actual against expected, and drift, on later experience. A total is \code{flagged} if it
+is further off than chance explains, allowing for the number of segments. Where claims were capped,
+the capped cost and the excess stand apart, and only the first is flagged. \code{dislocation()} compares the
+prices with a renewal book's premiums, both at equal totals and as they are charged.
 }
 \examples{
 result <- rt_tune(MASS::Boston, medv ~ rm + lstat, model = "glm", budget = 1, workers = 1)
+rt_explain(result, head(MASS::Boston))
 contributions(result, head(MASS::Boston))
 partial_dependence(result, head(MASS::Boston))
 importance(result, head(MASS::Boston, 30))

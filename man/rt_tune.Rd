@@ -83,7 +83,7 @@ or a named list of those values.}
 \item{audit}{Columns that are never fitted, but by which actual against expected is reported.}
 
 \item{claims, key}{A data frame of single claims, whose column \code{target} is summed by policy; and
-the column that names the policy in both tables.}
+the column that names the policy in both tables, or several, such as the policy and the year.}
 
 \item{cap}{The amount or, below 1, the quantile at which claims are capped. The excess is loaded
 back.}

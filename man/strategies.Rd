@@ -10,14 +10,17 @@ How \code{\link[=tune_rsm]{tune_rsm()}}, \code{\link[=rt_tune]{rt_tune()}}, \cod
 \section{sequential}{
 
 The default. It runs the default setting and a small screening design, and then batches where a fitted
-surface expects the greatest improvement. Last, it runs its candidate on fresh seeds beside the default.
+surface expects the greatest improvement. Up to a tenth of the runs then move one doubtful factor at a time, to
+show whether it matters. Last, it runs its candidate on fresh seeds beside the default. Where the loss falls
+toward an end of a factor's range, the search goes on beyond it, as far as the factor's \code{bounds}.
 \itemize{
 \item \code{batch_size}: the runs proposed at a time; 2, or 4 on one validation split of a table. Small batches search
 better, and large ones fill more cores.
 \item \code{confirmation}: \code{FALSE} spends the whole budget on the search, and recommends its lowest run. That is the
-default only for a workflow.
+default for a workflow, a tariff and a GLM. \code{"brief"}, the default for other models on a table, runs the
+candidate only twice.
 \item \code{distinct}: \code{TRUE} never runs a setting twice, as suits a loss without seed noise. That too is the default
-only for a workflow.
+for a workflow, a tariff and a GLM.
 }
 }
 

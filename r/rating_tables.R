@@ -66,9 +66,9 @@ predict_tariff <- function(x, new_data, rate = FALSE) {
 #' fitted to the study's model and not to the claims, so that they keep their credibility. An edited base
 #' rate is held, and the total is then not restored. The tables of a `monotone` column stay as edited.
 #'
-#' @param x A result of [rt_tune()], [auto()] or `revise()`.
-#' @param edited The path of an exported and edited tariff, or rating tables as a data frame. By default
-#'   it is `x$tariff`, which you may edit in place.
+#' @param result A result of [rt_tune()], [auto()] or `revise()`.
+#' @param edited The path of an exported and edited tariff, or rating tables as a data frame, such as
+#'   `result$tariff` after your edits.
 #' @param table,claims The study's own policies, and its single claims if it had a table of them.
 #' @param out A new folder for the revised result.
 #' @return A result whose model is exactly its tables. `edits` lists what was changed, and `comparisons`
@@ -77,21 +77,21 @@ predict_tariff <- function(x, new_data, rate = FALSE) {
 #' policies <- simulate_portfolio(10000)[1:10]
 #' result <- rt_tune(policies, "ClaimNb", exposure = "Exposure", model = "tariff", budget = 1, folds = 1)
 #' result$tariff$relativity[[2]] <- 1.5
-#' revise(result, table = policies)
+#' revise(result, result$tariff, policies)
 #' @export
-revise <- function(x, edited = x$tariff, table, claims = NULL, out = NULL) {
-  if (!inherits(x, "rsmtune_result")) refuse("`x` must be the result of a study.")
+revise <- function(result, edited, table, claims = NULL, out = NULL) {
+  if (!inherits(result, "rsmtune_result")) refuse("`result` must be the result of a study.")
   if (!is.data.frame(edited)) edited <- full_path(edited, "edited")
   rows <- use_resamples(list(table = as_r_table(table)), rlang::current_env())$table
   if (!is.data.frame(rows)) refuse("`table` must be a data frame or an rsample split.")
-  rows <- replayed(x$replay, rows)
+  rows <- replayed(result$replay, rows)
   # A formula may have left some of the table's columns out of the study.
-  rows <- rows[intersect(names(rows), x$replay$columns %||% names(rows))]
+  rows <- rows[intersect(names(rows), result$replay$columns %||% names(rows))]
   arguments <- list(
-    result = opened(x), edited = edited, table = rows, claims = claims,
+    result = opened(result), edited = edited, table = rows, claims = claims,
     out = if (!is.null(out)) full_path(out, "out")
   )
-  new_result(core("revise", arguments), x$replay)
+  new_result(core("revise", arguments), result$replay)
 }
 
 tariff_method <- function(x, name, arguments, call = rlang::caller_env()) {

@@ -61,7 +61,9 @@ print.rsmtune_result <- function(x, ...) {
 #' @export
 summary.rsmtune_result <- function(object, ...) {
   rlang::check_dots_empty()
-  parts <- c("text", "sensitivity", "changes", "effects", "comparisons", "region", "decision", "leaderboard", "ensemble")
+  parts <- c(
+    "text", "sensitivity", "changes", "effects", "comparisons", "region", "decision", "leaderboard", "ensemble"
+  )
   structure(Filter(Negate(is.null), unclass(object)[parts]), class = "rsmtune_summary")
 }
 

@@ -25,6 +25,11 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     "axes.formatter.use_mathtext": False,
     "legend.frameon": False,
+    # Hundreds of tick marks take a tenth of a report's time, and the labels do without them.
+    "xtick.bottom": False,
+    "ytick.left": False,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
     "axes.formatter.limits": (-6, 9),
     "axes.titley": 1.0,  # Otherwise every label is measured again to place the title.
 }

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 FONT_SIZE = 8  # in points
 _LINE = 1.3 * FONT_SIZE / 72
-_TICK = 0.1  # a tick mark, and the gap between it and its label
+_TICK = 0.07  # the gap between an axis and the labels of its ticks
 _EDGE = 0.06
 _ROOM_FOR_HINTING = 1.05  # Letters that are fitted to pixels come out a little wider.
 _TITLE, _TITLE_WIDENING = 0.34, 1.4

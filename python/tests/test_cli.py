@@ -164,7 +164,7 @@ def test_evaluate_export_and_report(home, tmp_path):
     assert pd.read_csv(tmp_path / "overall.csv").ratio[0] == pytest.approx(1, abs=0.05)
     assert invoke("export", home / "whole", "--out", tmp_path / "t.xlsx").exit_code == 0
     sheets = pd.read_excel(tmp_path / "t.xlsx", sheet_name=None, engine="openpyxl")
-    assert len(sheets) == rt.load_result(home / "whole").tariff.table.table.nunique() > 4
+    assert len(sheets) - 2 == rt.load_result(home / "whole").tariff.table.table.nunique() > 4
     page = (home / "whole/report.html").read_text()
     assert invoke("report", home / "whole").exit_code == 0
     assert (home / "whole/report.html").read_text() == page

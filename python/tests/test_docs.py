@@ -27,6 +27,15 @@ def test_the_tariff_page_runs(tmp_path, monkeypatch):
     assert (tmp_path / "tariff.xlsx").exists()
 
 
+@pytest.mark.usefixtures("in_this_process")
+def test_the_page_on_editing_a_tariff_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,), names = blocks("docs/tariff-files.md", "python"), {}
+    exec(code, names)
+    assert set(names["revised"].edits.change) == {"held"}
+    assert "annual_rate" in (tmp_path / "tariff.sql").read_text()
+
+
 def test_the_surfaces_page_finds_its_optimum():
     (code,), names = blocks("docs/surfaces.md", "python"), {}
     exec(code, names)

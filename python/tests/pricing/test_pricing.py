@@ -91,7 +91,7 @@ def test_the_exported_tables_multiply_out_to_the_tariff(name, request, table, tm
     tariff.export(tmp_path / "t.csv")
     tariff.export(tmp_path / "t.xlsx")
     sheets = pd.concat(
-        pd.read_excel(tmp_path / "t.xlsx", sheet_name=None, engine="openpyxl").values()
+        list(pd.read_excel(tmp_path / "t.xlsx", sheet_name=None, engine="openpyxl").values())[2:]
     )
     for tables in (pd.read_csv(tmp_path / "t.csv"), sheets):
         assert tables.column_2.notna().any()
@@ -230,13 +230,13 @@ def test_capped_and_reloaded_cost_is_the_real_cost(policies, family, cap):
         1, abs=1e-3
     )
     limit = cap if cap > 1 else learned.Cost[learned.Cost > 0].quantile(cap)
-    for words in ("match no policy", "are nil", "are negative", f"at {limit:,.6g}."):
+    for words in ("match no policy", "have no cost", "are negative", f"at {limit:,.6g},"):
         assert any(words in note for note in result.notes)
 
 
 def test_claims_need_one_policy_each(policies):
     claims = pd.DataFrame({"VehPower": [4], "Cost": [10.0]})
-    with pytest.raises(rt.InputError, match="must be present and differ"):
+    with pytest.raises(rt.InputError, match="must differ from row to row"):
         rt.tune(policies, **ONCE | {"target": "Cost"}, claims=claims, key="VehPower")
 
 

@@ -61,3 +61,34 @@ test_that("auto takes an objective written in R", {
   expect_lt(found$test$model, found$test$null / 2)
   expect_equal(nrow(collect_metrics(found)), 4)
 })
+
+test_that("a tariff's file is read back, explained, judged and priced in plain R", {
+  rows <- head(policies, 500)
+  rates <- predict(result, rows, rate = TRUE)$.pred
+  tariff <- read_tariff(export_tariff(result, withr::local_tempfile(fileext = ".xlsx")))
+  expect_equal(predict_tariff(tariff, rows, rate = TRUE)$.pred, rates, tolerance = 1e-9)
+  expect_equal(predict_tariff(result$tariff, rows), predict(result, rows), tolerance = 1e-9)
+  reasons <- rt_explain(tariff, rows)
+  expect_equal(Reduce(`*`, reasons[names(reasons) != "annual_rate"]), rates)
+  expect_equal(evaluate(tariff, rows)$overall, evaluate(result, rows)$overall)
+  moved <- dislocation(result, rows, "TrueFrequency")
+  expect_setequal(moved$changes$basis, c("equal totals", "as charged"))
+  expect_equal(moved$level, sum(rates * rows$Exposure) / sum(rows$TrueFrequency * rows$Exposure))
+  expect_match(readLines(export_tariff(tariff, withr::local_tempfile(fileext = ".sql"))), "annual_rate", all = FALSE)
+  expect_error(predict_tariff(rbind(tariff, tariff[2, ]), rows), "an overlap", class = "rsmtune_input_error")
+})
+
+test_that("an edit of a result's tariff is followed or refused, and can be revised", {
+  edited <- result
+  place <- which(edited$tariff$column_1 == "Region")[[1]]
+  edited$tariff$relativity[[place]] <- 2 * edited$tariff$relativity[[place]]
+  rows <- head(policies, 200)
+  ratio <- predict_tariff(edited, rows)$.pred / predict(result, rows)$.pred
+  expect_equal(ratio, ifelse(rows$Region == edited$tariff$band_1[[place]], 2, 1))
+  expect_error(predict(edited, rows), "has been edited", class = "rsmtune_input_error")
+  revised <- revise(edited, edited$tariff, policies)
+  expect_equal(revised$edits$after, edited$tariff$relativity[[place]])
+  expect_equal(revised$actual_over_expected, 1)
+  expect_contains(revised$comparisons$against, "unedited")
+  expect_equal(predict(revised, rows), predict_tariff(revised$tariff, rows))
+})

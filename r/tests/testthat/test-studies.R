@@ -12,6 +12,8 @@ test_that("an objective written in R is minimised within its budget", {
   expect_equal(result$verdict, "improved")
   expect_equal(select_best(result), tibble::tibble(x = 0.5, kind = "b"), tolerance = 0.1)
   expect_named(tidy(result), c("term", "estimate", "std.error", "conf.low", "conf.high"))
+  expect_named(result$sensitivity, c("factor", "estimate", "conf.low", "conf.high", "matters"))
+  expect_true(result$sensitivity$matters[[2]])
   expect_equal(collect_metrics(result)$mean, result$runs$loss)
   expect_s3_class(plotly::ggplotly(autoplot(result, "progress")), "plotly")
   expect_equal(load_result(save_result(result, withr::local_tempdir()))$runs, result$runs)
