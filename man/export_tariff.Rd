@@ -17,7 +17,7 @@ predict_tariff(x, new_data, rate = FALSE)
 
 \item{path}{A \code{.xlsx} or \code{.csv} file; for \code{export_tariff()} also \code{.sql}.}
 
-\item{overwrite}{Replace a file that is no earlier tariff. Without it, that is refused.}
+\item{overwrite}{Replace a file that is no earlier tariff, or that has been edited. Without it, that is refused.}
 
 \item{digits}{Round the relativities to this many decimals.}
 

@@ -22,7 +22,7 @@
 #'
 #' @param x A result, a fitted [TariffModel()], or rating tables as a data frame.
 #' @param path A `.xlsx` or `.csv` file; for `export_tariff()` also `.sql`.
-#' @param overwrite Replace a file that is no earlier tariff. Without it, that is refused.
+#' @param overwrite Replace a file that is no earlier tariff, or that has been edited. Without it, that is refused.
 #' @param digits Round the relativities to this many decimals.
 #' @param encoding Of a CSV file that is not Unicode or Windows-1252.
 #' @inheritParams results

@@ -199,8 +199,6 @@ def export(
         tariff = opened if source.is_file() else getattr(opened, "tariff", None)
         if tariff is None:
             raise InputError(f"The study in {source} has no tariff; `tune` and `auto` make one.")
-        if source.is_file() and out.exists() and out.samefile(source) and not flags["overwrite"]:
-            raise InputError(f"--out would overwrite the tariff in {source}.")
         tariff.export(out, overwrite=flags["overwrite"], digits=digits)
     print(f"{tariff if digits is None else tariff.rounded(digits)}. It is in {out}.")
 

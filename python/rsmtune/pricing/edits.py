@@ -12,7 +12,6 @@ from rsmtune.data.columns import OTHER, RARE_LEVEL, Flags, Floats, Ints
 from rsmtune.data.schema import UNSEEN, Schema
 from rsmtune.errors import InputError
 from rsmtune.models.tariff.tables import Axis, Table
-from rsmtune.pricing.listing import table_columns
 from rsmtune.pricing.tariff import Tariff
 
 EDIT_COLUMNS = ["table", "band", "change", "before", "after"]
@@ -48,7 +47,7 @@ class EditedTable:
         """
         effect, is_whole = self.table.effect, ~self.is_held & (self.parts == 0)
         reference = 0.0
-        if not (is_whole & (effect == 0) & (self.table.exposure != 0)).any():
+        if not ((effect == 0) & (self.parts == 0) & (self.table.exposure != 0)).any():
             sizes = np.where(is_whole, np.nan_to_num(self.table.exposure), -1)
             reference = effect.flat[sizes.argmax()]
         is_free = ~self.is_held & ((effect != reference) | (self.parts != 0))
@@ -78,7 +77,10 @@ class Edits:
 
     @classmethod
     def between(cls, original: Tariff, edited: Tariff, held_before: Collection[Any]) -> Self:
-        """Compare two tariffs. `held_before` has the table and band of each earlier edit."""
+        """Compare a study's tariff with one that was read from its edited rows.
+
+        `held_before` has the table and the band of each earlier edit.
+        """
         model, is_additive = original.model, original.model.family.link.is_additive
         if edited.model.family.link != model.family.link:
             raise InputError("The edited tariff has another `rule` than the study's.")
@@ -88,11 +90,7 @@ class Edits:
         values = dict(zip(held.names, held.encode(pd.DataFrame([model.held]))[0].T, strict=True))
         at_held = [_at_values(table, schema, values) for table in ours]
         earlier = {_name(table, schema): table for table in at_held if table.axes}
-        theirs = [
-            _in_schema(table, edited.model.schema, schema)
-            for table in edited.tables.tables
-            if table_columns(edited.model, table)
-        ]
+        theirs = [_in_schema(table, edited.model.schema, schema) for table in edited.tables.tables]
         digits = _rounding(theirs, earlier, schema, is_additive)
         tables = [
             _compared(table, earlier.get(_name(table, schema)), schema, digits, is_additive)
@@ -139,10 +137,9 @@ def _name(table: Table, schema: Schema) -> str:
 
 def _with_added_levels(schema: Schema, edited: Schema, controls: Collection[str]) -> Schema:
     columns = dict(zip(schema.names, schema.columns, strict=True))
-    for theirs in (column for column in edited.columns if column.name in controls):
-        if theirs not in schema.columns:
-            raise InputError(f"{theirs.name!r} is a control, and so can have no rating table.")
     for theirs in edited.columns:
+        if theirs.name in controls:
+            raise InputError(f"{theirs.name!r} is a control, and so can have no rating table.")
         ours = columns.get(theirs.name)
         if ours is None or (ours.levels is None) != (theirs.levels is None):
             kind = "numeric" if theirs.levels is None else "categorical"

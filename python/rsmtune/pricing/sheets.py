@@ -1,7 +1,9 @@
 """Rows of rating tables as a file holds them, each cell with its address."""
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -79,6 +81,29 @@ def rows_in_frame(table: pd.DataFrame) -> list[list[Row]]:
     if not (rows := list(_rows([list(table.columns), *cells], "The tariff's table"))):
         raise InputError("These are no rating tables: they need `table` and `relativity`.")
     return [rows]
+
+
+def mark_of_prices(sheets: list[list[Row]]) -> str:
+    """A mark that any edit of a relativity or a band changes, and that saving a file does not."""
+    mark = 0
+    for row in chain.from_iterable(sheets):
+        headings = [
+            *VALUE_HEADINGS,
+            *sorted(name for name in row.cells if name.startswith("from_")),
+        ]
+        numbers = [f"{value:.8g}" for value in map(row.number_in, headings) if np.isfinite(value)]
+        names = filter(
+            None, (row.text(name) for name in sorted(row.cells) if name.startswith("band_"))
+        )
+        mark = zlib.crc32("\n".join([*numbers, *names]).encode(), mark)
+    return f"t{mark:08x}"
+
+
+def was_edited(path: Path) -> bool:
+    """Whether an exported file no longer has the prices that its base row's `check` stands for."""
+    sheets = rows_in_file(path, None)
+    base = next((row for row in chain.from_iterable(sheets) if row.text("table") == "base"), None)
+    return base is None or base.text("check") not in ("", mark_of_prices(sheets))
 
 
 def _rows(grid: Sequence[Sequence[Any]], source: str) -> Iterator[Row]:

@@ -20,7 +20,7 @@ from rsmtune.pricing.explanation import as_factors, by_table
 from rsmtune.pricing.labels import check_of
 from rsmtune.pricing.listing import list_cells, list_rows, table_columns
 from rsmtune.pricing.monitoring import Evaluation, evaluate
-from rsmtune.pricing.sheets import VALUE_HEADINGS
+from rsmtune.pricing.sheets import VALUE_HEADINGS, mark_of_prices, rows_in_frame, was_edited
 from rsmtune.pricing.sql import FIRST_LINE, tariff_query
 from rsmtune.pricing.workbook import INDEX_TITLE, write_tariff_workbook
 
@@ -126,12 +126,18 @@ class Tariff:
     ) -> None:
         """Write the tables as an ``.xlsx`` workbook, one ``.csv`` file, or an ``.sql`` query.
 
-        With `digits`, the relativities are `rounded` first. A file that holds anything but rating
-        tables is replaced only with `overwrite`.
+        With `digits`, the relativities are `rounded` first. A file that holds anything but unedited
+        rating tables is replaced only with `overwrite`.
         """
         path = Path(path).expanduser()
         require_ending(path, "rating tables", (".csv", ".xlsx", ".sql"))
         refuse_replacing(path, "rating tables", _holds_rating_tables, overwrite=overwrite)
+        has_tables = path.exists() and path.stat().st_size and path.suffix.lower() != ".sql"
+        if has_tables and not overwrite and was_edited(path):
+            raise InputError(
+                f"{path} has been edited since it was exported. Choose another name, or use "
+                "`overwrite` to replace it."
+            )
         table = self.table if digits is None else self.rounded(digits).table
         if digits is not None and "relativity" in table:
             # The way through the logarithm leaves an error in the last place.
@@ -141,9 +147,8 @@ class Tariff:
                 draft.write_text(tariff_query(self.model, table), encoding="utf-8", newline="")
             return
         names = table.filter(regex=r"^band_\d+$").itertuples(index=False)
-        table["check"] = pd.Series(map(check_of, names, table["cell"])).where(
-            table["table"] != "base"
-        )
+        checks = list(map(check_of, names, table["cell"]))
+        table["check"] = [mark_of_prices(rows_in_frame(table)), *checks[1:]]
         if path.suffix.lower() == ".csv":
             write_table(table, path)
         else:

@@ -64,14 +64,13 @@ def revise(
     study = load_result(result) if isinstance(result, str | Path) else result
     if not isinstance(study, Result) or study.tariff is None or study.model is None:
         raise InputError("Only a result of `tune` or `auto` has a tariff to revise.")
-    if isinstance(edited, str | Path | pd.DataFrame):
-        edited = (
-            tariff_of_table(edited) if isinstance(edited, pd.DataFrame) else read_tariff(edited)
-        )
+    if isinstance(edited, Tariff):
+        edited = edited.table
+    theirs = tariff_of_table(edited) if isinstance(edited, pd.DataFrame) else read_tariff(edited)
     earlier = [] if study.edits is None else study.edits.query("change == 'held'").to_numpy()[:, :2]
     with one_thread():
         partition = _partition_of(study, table, claims)
-        edits = Edits.between(study.tariff, edited, [tuple(each) for each in earlier])
+        edits = Edits.between(study.tariff, theirs, [tuple(each) for each in earlier])
         revised = _revised(study, edits, partition)
     if out is not None:
         revised.save(out)
@@ -125,14 +124,9 @@ def _revised(result: Result, edits: Edits, partition: Partition) -> Result:
     handover = Handover(_on_rows(model, fit), None, rivals=rivals)
     listed = edits.listed(is_additive=model.family.link.is_additive)
     if edits.base is not None:
-        link = model.family.link
         bases = np.array([result.tariff.base_effect, Tariff(model, tables).base_effect])
-        listed.loc[len(listed)] = [
-            "base",
-            None,
-            "held",
-            *(bases if link.is_additive else np.exp(bases)),
-        ]
+        before, after = bases if model.family.link.is_additive else np.exp(bases)
+        listed.loc[len(listed)] = ["base", None, "held", before, after]
     identity = hashlib.sha256(json.dumps(tables.to_stored()).encode()).hexdigest()
     bare = replace(
         result,

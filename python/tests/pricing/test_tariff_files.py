@@ -1,7 +1,6 @@
 """The file is the tariff: every form of it gives the same prices, and a bad edit is refused."""
 
 import csv
-import shutil
 import sqlite3
 import subprocess
 
@@ -265,7 +264,6 @@ def test_the_commands_take_a_file_as_they_take_a_folder(studies, tmp_path, monke
     studies["on the tariff in force"].save("study", report=False)
     book("tweedie")[:3000].to_csv("rows.csv", index=False)
     assert invoke("export", "study", "--out", "t.xlsx").exit_code == 0
-    shutil.copy("t.xlsx", "before.xlsx")
     for source in ("study", "t.xlsx"):
         assert invoke("predict", source, "rows.csv", "--out", f"{source}-p.csv").exit_code == 0
         assert invoke("explain", source, "rows.csv", "--out", f"{source}-e.csv").exit_code == 0
@@ -282,7 +280,6 @@ def test_the_commands_take_a_file_as_they_take_a_folder(studies, tmp_path, monke
         product = reasons.base * reasons.filter(like="factor ").prod(axis=1)
         np.testing.assert_allclose(product, pd.read_csv("study-p.csv").annual_rate, rtol=1e-12)
         np.testing.assert_allclose(product, reasons.annual_rate, rtol=1e-12)
-    assert "would overwrite" in invoke("export", "t.xlsx", "--out", "t.xlsx").output
     assert invoke("export", "t.xlsx", "--out", "t.sql").exit_code == 0
     assert "no file" in invoke("predict", "absent.xlsx", "rows.csv", "--out", "p.csv").output
     assert "no rating tables" in invoke("predict", "rows.csv", "rows.csv", "--out", "p.csv").output
@@ -295,3 +292,43 @@ def test_a_cell_number_alone_does_not_join_a_group(edited):
 
     with pytest.raises(rt.InputError, match="to join cell 2, this row needs"):
         edited(ZONE, renumber)
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("ending", ["xlsx", "csv"])
+def test_an_export_replaces_an_earlier_one(studies, name, ending, tmp_path):
+    for digits in (None, 3, None):
+        studies[name].tariff.export(tmp_path / f"t.{ending}", digits=digits)
+    assert len(rt.read_tariff(tmp_path / f"t.{ending}").cells) == len(studies[name].tariff.cells)
+
+
+def test_an_export_does_not_replace_someones_edits(studies, edited, tmp_path):
+    edited(": age", put("E2", 1.5))
+    with pytest.raises(rt.InputError, match="has been edited"):
+        studies["poisson"].tariff.export(tmp_path / "t.xlsx")
+    assert rt.read_tariff(tmp_path / "t.xlsx").table.relativity[1] == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "csv"])
+def test_one_flat_rate_is_a_tariff_too(ending, tmp_path):
+    rows = policies_with(lambda _: 0.2, rows=2000).drop(columns="rate")
+    with fits_in_this_process():
+        result = rt.tune(rows, "y", exposure="years", model="tariff", space={}, progress=False)
+    assert result.tariff.size == "one flat rate"
+    for name in (f"t.{ending}", "t.sql"):
+        result.tariff.export(tmp_path / name)
+    read = rt.read_tariff(tmp_path / f"t.{ending}")
+    np.testing.assert_allclose(read.predict(rows), result.predict(rows))
+    np.testing.assert_allclose(
+        by_sql(duckdb.connect, (tmp_path / "t.sql").read_text(), rows), read.explain(rows).base
+    )
+    assert "No column has drifted" in str(read.evaluate(rows))
+    assert rt.revise(result, read, rows).edits.empty
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_revision_without_edits_keeps_the_prices_under_every_link(studies, name):
+    result, table = studies[name], book(CASES[name][0])
+    revised = rt.revise(result, result.tariff, table)
+    np.testing.assert_allclose(revised.predict(table), result.predict(table), rtol=1e-6)
+    assert revised.test["model"] == pytest.approx(result.test["model"])
