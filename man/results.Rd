@@ -66,8 +66,9 @@ What \code{\link[=rt_tune]{rt_tune()}}, \code{\link[=auto]{auto()}}, \code{\link
 included, so it survives \code{saveRDS()}. Its parts are \code{best}, \code{runs}, \code{effects}, \code{test} and
 \code{notes}. A search adds \code{verdict}, \code{comparisons}, \code{noise}, \code{region}, \code{cheapest}, \code{surfaces},
 \code{sensitivity} (the most that the loss rises as each factor alone leaves its best value, and whether it
-\code{matters}) and \code{changes} (each changed factor's share of the gain over the default); on a table, also \code{review}, a list of tables, and the rating tables in \code{tariff} and
-\code{cells}. Where a tariff was tuned, \code{sizes} has its validation deviance at each size. A factorial
+\code{matters}) and \code{changes} (each changed factor's share of the gain over the default). On a table it also has
+\code{review}, a list of tables, and the rating tables in \code{tariff} and \code{cells}.
+Where a tariff was tuned, \code{sizes} has its validation deviance at each size. A factorial
 adds \code{scores}, \code{fold_effects} and \code{decision}.
 }
 \examples{

@@ -4,8 +4,9 @@
 #' included, so it survives `saveRDS()`. Its parts are `best`, `runs`, `effects`, `test` and
 #' `notes`. A search adds `verdict`, `comparisons`, `noise`, `region`, `cheapest`, `surfaces`,
 #' `sensitivity` (the most that the loss rises as each factor alone leaves its best value, and whether it
-#' `matters`) and `changes` (each changed factor's share of the gain over the default); on a table, also `review`, a list of tables, and the rating tables in `tariff` and
-#' `cells`. Where a tariff was tuned, `sizes` has its validation deviance at each size. A factorial
+#' `matters`) and `changes` (each changed factor's share of the gain over the default). On a table it also has
+#' `review`, a list of tables, and the rating tables in `tariff` and `cells`.
+#' Where a tariff was tuned, `sizes` has its validation deviance at each size. A factorial
 #' adds `scores`, `fold_effects` and `decision`.
 #'
 #' @param x,object A result.
