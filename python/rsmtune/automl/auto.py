@@ -79,7 +79,6 @@ class Auto(ModelSearch):
         task = describe_task(rows, partition.family, partition.roles)
         self.models, self.notes = candidates(listed, len(rows), task)
         self.choices = pipeline_choices(rows, task)
-        self.screens = any(each.entry.takes_choices for each in self.models.values())
         actuals = Actuals.of(partition.family, rows)
         self.objective = Objective.of(options.objective, actuals)
         first = next(iter(self.models))
@@ -110,7 +109,8 @@ class Auto(ModelSearch):
         runs = single_model_runs(self.kind, self.budget)
         names = in_running_order(list(self.models)[:runs], self.models)
         plan = f"Plan: at most {self.budget} runs of {', '.join(names)}"
-        if self.screens and self.choices and tries_choices(self.strategy, runs, len(self.models)):
+        screens = any(each.entry.takes_choices for each in self.models.values())
+        if screens and self.choices and tries_choices(self.strategy, runs, len(self.models)):
             plan += f"; stages: {', '.join(self.choices)}"
         return f"{plan}."
 

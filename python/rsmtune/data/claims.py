@@ -37,25 +37,21 @@ class Claims:
         row = _policy_rows(policies, claims, key)
         found, paid = row >= 0, amount.clip(0).sum() or 1.0
         lost, nil, negative = ~found, found & (amount == 0), found & (amount < 0)
-        notes = [
-            note
-            for rows, note in (
-                (
-                    lost,
-                    f"{lost.sum():,} of the {len(row):,} claims match no policy, and are left out. "
-                    f"They cost {amount[lost].sum():,.0f}, which is "
-                    f"{amount[lost].sum() / paid:.1%} of all that was paid, and is in no price.",
-                ),
-                (nil, f"{nil.sum():,} claims have no cost and are not counted."),
-                (
-                    negative,
-                    f"{negative.sum():,} claims are negative, {amount[negative].sum():,.0f} in "
-                    f"all, or {-amount[negative].sum() / paid:.1%} of all that was paid. They are "
-                    "not fitted, but lower every price through the loading.",
-                ),
+        notes = []
+        if lost.any():
+            notes.append(
+                f"{lost.sum():,} of the {len(row):,} claims match no policy, and are left out. "
+                f"They cost {amount[lost].sum():,.0f}, which is "
+                f"{amount[lost].sum() / paid:.1%} of all that was paid, and is in no price."
             )
-            if rows.any()
-        ]
+        if nil.any():
+            notes.append(f"{nil.sum():,} claims have no cost and are not counted.")
+        if negative.any():
+            notes.append(
+                f"{negative.sum():,} claims are negative, {amount[negative].sum():,.0f} in "
+                f"all, or {-amount[negative].sum() / paid:.1%} of all that was paid. They are "
+                "not fitted, but lower every price through the loading."
+            )
         return cls(row[found], amount[found], notes)
 
     @classmethod

@@ -40,7 +40,7 @@ class Portfolio:
     is_test: Flags | None = None
     count: Floats | None = None  # of the claims behind an amount
     uncapped: Floats | None = None  # the real cost, where the target is capped
-    cap: float | None = None  # the amount at which each claim is
+    cap: float | None = None  # the amount at which each claim is capped
     excess_size: float | None = None  # the learning claims' excess over it, weighted by itself
     audit: pd.DataFrame | None = None
     dates: tuple[str, ...] = ()  # the features whose numbers are days since 1970

@@ -76,6 +76,7 @@ def headlines(result: SearchFindings) -> list[str]:
     verdict = f"Verdict: {result.verdict} ({meaning})."
     if result.edits is not None:
         gain, low, high = gains.loc["unedited"]
+        # Subtracting from zero shows no cost as +0, where a change of sign would give -0.
         verdict = f"The edits cost {interval(0 - gain, 0 - high, 0 - low)} in test deviance."
     return [_ranking(rivals), verdict] if len(rivals) else [verdict]
 

@@ -119,7 +119,7 @@ def _revised(result: Result, edits: Edits, partition: Partition) -> Result:
             fitted.encode_by(edits.schema)
     training = fitted.rows.training
     tables = refitted_tables(edits, training, _goal(original, edits, training))
-    model = replace(original, schema=edits.schema, members=(tables,), base=None, shift=0.0)
+    model = Tariff(replace(original, schema=edits.schema), tables).as_model
     rivals["unedited"] = _on_rows(result.tariff.as_model, fit)
     handover = Handover(_on_rows(model, fit), None, rivals=rivals)
     listed = edits.listed(is_additive=model.family.link.is_additive)
