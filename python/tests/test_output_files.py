@@ -86,6 +86,8 @@ def test_a_report_and_an_evaluation_replace_nothing_else(study, new):
     portfolio().to_csv("segments.csv", index=False)
     assert "no earlier file" in invoke("evaluate", study, "segments.csv", "--out", ".").output
     assert len(pd.read_csv("segments.csv")) == 3000
+    portfolio().assign(ratio=1.0, expected=1.0).to_csv("segments.csv", index=False)
+    assert "no earlier file" in invoke("evaluate", study, "segments.csv", "--out", ".").output
 
 
 def test_a_failed_write_leaves_the_earlier_file_whole(study, new, monkeypatch):

@@ -25,6 +25,8 @@ from rsmtune.pricing.tariff import Tariff, own_tariff
 from rsmtune.study.result import Usable
 from rsmtune.study_file import read_data
 
+# An earlier evaluation may lack the columns whose names start like this.
+_OPTIONAL_COLUMNS = ("claims", "flagged", "drifted", "capped_", "excess_")
 #: What prices: a study's result, or rating tables from a file.
 Pricer = Usable | Tariff
 
@@ -110,7 +112,7 @@ def write_tables(found: Evaluation | Dislocation, folder: Path, *, overwrite: bo
     tables = {folder / f"{name}.csv": table for name, table in frames.items()}
     kind = "an evaluation" if isinstance(found, Evaluation) else "a dislocation"
     for path, table in tables.items():
-        marks = [name for name in ("ratio", "expected", "psi", "basis") if name in table]
+        marks = [name for name in table if not name.startswith(_OPTIONAL_COLUMNS)]
         refuse_replacing(path, kind, partial(_is_one_table_with, [marks]), overwrite=overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     for path, table in tables.items():
