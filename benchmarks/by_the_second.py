@@ -1,12 +1,13 @@
 """`auto` under a short time limit beside t-boost, Optuna with LightGBM, and FLAML.
 
-    pip install t-boost optuna flaml
+    pip install t-boost optuna "flaml[automl]"
     python benchmarks/by_the_second.py CACHE.csv TOOL ... [--tasks frequency severity ...]
 
 Each tool is judged on the five folds of `tariff.py portfolios`, by its gain over the null model.
-`auto` gets 30 s and refits on all the rows that it is given. Optuna and FLAML get four times as
-long to search, and their final fits on top. All three are told which rows are of one policyholder,
-so that their own validation keeps those together. Finished folds are kept in the cache.
+`auto` gets 30 s on two cores, and refits on all the rows that it is given. Optuna and FLAML get
+four times that to search, as 240 CPU seconds on one thread, and their final fits on top. So they
+lose nothing to threading or to other work on the machine. All three are told which rows are of one
+policyholder, so that their own validation keeps those together. The cache keeps finished folds.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import time
 import warnings
 from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -24,7 +26,7 @@ import rsmtune as rt
 from portfolios import PORTFOLIOS
 from tariff import POWERS, features, measured, t_boost, tariff
 
-SECONDS, PEER_SECONDS = 30, 120
+SECONDS, PEER_CPU_SECONDS = 30, 240
 
 
 def auto(rows, family):
@@ -50,7 +52,7 @@ def optuna_lightgbm(rows, family):
 
     encode, mean = encoder(rows), rows.y.sum() / rows.e.sum()
     fixed = {"objective": family, "verbosity": -1, "feature_pre_filter": False, "bagging_freq": 1}
-    fixed["num_threads"] = 2
+    fixed["num_threads"] = 1
     data = lightgbm.Dataset(encode(rows), rows.y / rows.e / mean, weight=rows.e, params=fixed)
 
     folds = list(GroupKFold(3).split(rows, groups=rows.group))
@@ -70,11 +72,14 @@ def optuna_lightgbm(rows, family):
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
-    study.optimize(loss, timeout=PEER_SECONDS)
+    end = time.process_time() + PEER_CPU_SECONDS
+    while time.process_time() < end:
+        study.optimize(loss, n_trials=1)
     model = lightgbm.train(fixed | study.best_params, data, study.best_trial.user_attrs["trees"])
     return lambda new: mean * model.predict(encode(new)), lambda: np.nan
 
 
+@patch("time.time", time.process_time)
 def flaml(rows, family):
     """FLAML's own search and space for LightGBM, with the family's objective and deviance."""
     from flaml import AutoML
@@ -94,8 +99,8 @@ def flaml(rows, family):
         groups=rows.group.to_numpy(),
         estimator_list=["lgbm"],
         custom_hp={"lgbm": {"objective": {"domain": family}}},
-        time_budget=PEER_SECONDS,
-        n_jobs=2,
+        time_budget=PEER_CPU_SECONDS,
+        n_jobs=1,
         seed=0,
         verbose=0,
     )
