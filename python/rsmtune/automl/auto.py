@@ -25,6 +25,7 @@ from rsmtune.evaluation.finishing import Handover
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.objective import Objective
 from rsmtune.evaluation.preparation import prepare
+from rsmtune.evaluation.rematch import allows_rematch
 from rsmtune.evaluation.sizes import size_curve
 from rsmtune.findings import badness
 from rsmtune.models.linear.glm import AUTOMATIC_GLM
@@ -43,8 +44,9 @@ from rsmtune.study.session import run_study
 DEFAULT_BUDGET = 60
 # With a time limit and no budget, the search uses the time, up to this many runs.
 _MOST_TIMED_RUNS = 300
-# From this many seconds on, a limit leaves time for the curve of the tariff's sizes.
-_LONG_LIMIT = 120
+# From this many seconds on, a limit leaves time for the curve of the tariff's sizes, and a share
+# of it for settling a tie on more folds.
+_LONG_LIMIT, _REMATCH_SHARE = 120, 0.3
 # The usual models of the studies that were stored in format 1.
 _FIRST_MODELS = ("lightgbm", "gam", "glm", "catboost", "cann", "forest")
 
@@ -62,6 +64,8 @@ class Auto(ModelSearch):
 
     forgives_failure = True
     default: Ensemble
+    #: The pipeline whose curve of sizes has been fitted.
+    _sized: Pipeline | None = None
 
     def __init__(self, table: Any, spec: Spec, options: AutoOptions) -> None:
         partition, seed = prepare(table, spec, twins=True).with_test_rows(), spec.splits.seed
@@ -121,7 +125,10 @@ class Auto(ModelSearch):
         if _LONG_LIMIT <= evaluator.clock.limit < np.inf:
             # The search will use up the time, and the default's curve is better than none.
             self._draw_sizes(evaluator, [Pipeline.from_settings(self.default.members[0].settings)])
+            if allows_rematch(self.fitter.partition):
+                evaluator.clock.keep_for_rematch(_REMATCH_SHARE)
         single, joined = find_ensembles(self.searcher, self.kind, self.budget)
+        evaluator.clock.keep_for_rematch(0)
         self.ensemble = joined.ensemble if joined else None
         failed = [run.outcome for run in evaluator.runs if run.outcome.status is not Status.TIMEOUT]
         if single is None and failed:
@@ -153,8 +160,10 @@ class Auto(ModelSearch):
         for pipeline in pipelines:
             candidate = self.models[pipeline.model]
             settings = {**candidate.fixed, **pipeline.settings}
+            if pipeline == self._sized:
+                return
             if (sizes := size_curve(evaluator, candidate.learner, settings)) is not None:
-                self.sizes = sizes
+                self.sizes, self._sized = sizes, pipeline
                 return
 
     def concluded(self, evaluator: Evaluator, handover: Handover, tolerance: float) -> Result:

@@ -9,9 +9,12 @@ from rsmtune.automl.ensembles import Validated, alone
 from rsmtune.automl.scopes import pipeline_of
 from rsmtune.automl.searching import Searcher
 from rsmtune.evaluation.comparison import paired_gain
+from rsmtune.evaluation.evaluator import Evaluator
 from rsmtune.evaluation.final_fit import Ensemble
+from rsmtune.evaluation.rematch import allows_rematch, rematch_gains
 from rsmtune.evaluation.run_loop import Spent
 from rsmtune.search.trials import Run
+from rsmtune.search.verdict import Gain
 
 # A one-sided test at 5%, as a share of the margin of a two-sided 95% interval.
 _SHARE_OF_MARGIN = 1.645 / 1.96
@@ -39,10 +42,29 @@ def choose(searcher: Searcher, single: Run, joined: Validated | None) -> tuple[E
         chosen = _winner(searcher, tables, others).ensemble
     if chosen.loss <= lowest.loss:
         return chosen, []
-    name = " + ".join(member.settings["model"] for member in chosen.members)
-    return chosen, [
+    return _settle_tie(searcher.evaluator, chosen, lowest)
+
+
+def _settle_tie(
+    evaluator: Evaluator, holder: Ensemble, challenger: Ensemble
+) -> tuple[Ensemble, list[str]]:
+    """Keep the holder, unless more folds can be had and show the challenger to be better."""
+    name = " + ".join(member.settings["model"] for member in holder.members)
+    gains = []
+    if allows_rematch(evaluator.fitter.partition):
+        evaluator.display.say(f"Comparing the best model with the {name} on more folds.")
+        gains = rematch_gains(evaluator, challenger, holder)
+    folds = "one more fold" if len(gains) == 1 else f"{len(gains)} more folds"
+    if gains and _is_shown(gains):
+        mean_gain = np.mean([gain.estimate for gain in gains])
+        return challenger, [
+            f"One validation split could not tell this model from the {name}, so both were fitted "
+            f"on {folds}. There its deviance was clearly lower, by {mean_gain:.2g}."
+        ]
+    also = f", also on {folds}" if gains else ""
+    return holder, [
         f"Another model validated better than this {name}, but by no more than chance could "
-        "explain, so the simpler one is kept."
+        f"explain{also}, so the simpler one is kept."
     ]
 
 
@@ -57,8 +79,12 @@ def _winner(searcher: Searcher, holder: Validated, challengers: Sequence[Validat
         folds = zip(
             searcher.evaluator.actuals, challenger.link_values, holder.link_values, strict=True
         )
-        gains = [paired_gain(*fold) for fold in folds]
-        margin = np.linalg.norm([gain.conf_high - gain.estimate for gain in gains])
-        if sum(gain.estimate for gain in gains) > _SHARE_OF_MARGIN * margin:
+        if _is_shown([paired_gain(*fold) for fold in folds]):
             return challenger
     return holder
+
+
+def _is_shown(gains: Sequence[Gain]) -> bool:
+    """Whether the gains in several folds, taken together, pass the one-sided test."""
+    margin = np.linalg.norm([gain.conf_high - gain.estimate for gain in gains])
+    return bool(sum(gain.estimate for gain in gains) > _SHARE_OF_MARGIN * margin)

@@ -103,10 +103,7 @@ class Searcher:
             if end - evaluator.used == left:
                 break
 
-    def _run(
-        self, stage: str | list[str], pipelines: Sequence[Pipeline], *, races: bool = False
-    ) -> list[Run]:
-        self.evaluator.races = races
+    def _run(self, stage: str | list[str], pipelines: Sequence[Pipeline]) -> list[Run]:
         runs = self.evaluator.run(stage, [(pipeline.to_settings(), 0) for pipeline in pipelines])
         self._seen |= {run.trial.number: run for run in runs}
         return runs
@@ -124,7 +121,7 @@ class Searcher:
         default, *_ = self._run(["defaults", "starts"], [first, *beside])
         if default.ok:
             self.default = default
-            self.evaluator.measure_against(default)
+            self.evaluator.measure_against(default, racing_stages=("starts", "refinement"))
         quick = [each for each in others if self.models[each.model].entry.is_quick]
         products = [replace(each, choices={"structure": "product"}) for each in (first, *quick[:1])]
         for stage, pipelines in (
@@ -134,7 +131,7 @@ class Searcher:
             ("starts", starts[_BATCH:]),
             ("defaults", [each for each in others if each not in quick]),
         ):
-            self._run(stage, list(filter(self._has_time_for, pipelines)), races=stage == "starts")
+            self._run(stage, list(filter(self._has_time_for, pipelines)))
 
     def _has_time_for(self, pipeline: Pipeline) -> bool:
         """Whether a run is likely to leave time for others, going by the runs so far."""
@@ -198,7 +195,7 @@ class Searcher:
             if not (trials := search.ask()[: min(left, _BATCH)]):
                 del searches[name]
             wanted = [replace(start, settings={**start.settings, **t.settings}) for t in trials]
-            runs = self._run(f"{scope.label}refinement", wanted, races=scope.is_main)
+            runs = self._run(f"{scope.label}refinement", wanted)
             for trial, run in zip(trials, runs, strict=True):
                 search.tell(trial.number, run.outcome)
 

@@ -17,6 +17,7 @@ class Clock:
         self.end = (limit.began if isinstance(limit, RunningLimit) else began) + self.limit
         self.final_rounds = final_rounds
         self._review = 1.5 + 3 * writes_report + 0.02 * self.limit
+        self._rematch = 0.0
 
     @property
     def fits_end(self) -> float:
@@ -27,6 +28,10 @@ class Clock:
         """Set more time aside for the review."""
         self._review += seconds
 
+    def keep_for_rematch(self, share: float) -> None:
+        """End the search early by a share of the limit, to leave time for comparing the best."""
+        self._rematch = share * self.limit if self.limit < inf else 0.0
+
     def default_end(self) -> float:
         """When the default's first fit is given up. Under a short limit it outranks the search."""
         soon = min(time.monotonic() + 60, after_share(0.9, self.fits_end))
@@ -34,7 +39,8 @@ class Clock:
 
     def search_end(self, final_seconds: float) -> float:
         """When the search must stop, if a round of final fits takes this long."""
-        return self.fits_end - min(1 + self.final_rounds * final_seconds, 0.3 * self.limit)
+        final_fits = min(1 + self.final_rounds * final_seconds, 0.3 * self.limit)
+        return self.fits_end - min(final_fits + self._rematch, 0.45 * self.limit)
 
     def next_round_end(self) -> float:
         """When the round of final fits that now begins must end. Those left share the time."""

@@ -1,6 +1,6 @@
 """The one evaluator of `tune`, `auto` and `factorial_cv`: trials, cross-validated in workers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from math import ceil, inf
@@ -48,8 +48,7 @@ class Evaluator(RunLoop):
         self.until = inf
         #: The factor that counts epochs or trees, if the loss at half of it is to be recorded.
         self.checkpoint_factor: str | None = None
-        #: Whether a run that is far behind the reference, if there is one, ends after one fold.
-        self.races = False
+        self._racing_stages: Collection[str] = ()
         self._reference: Reference | None = None
         self._always_kept: set[int] = set()
         self._predictions: dict[int, list[Floats]] = {}
@@ -70,14 +69,18 @@ class Evaluator(RunLoop):
         self._predictions, self._reference = {}, None
         self.fitter.workers.forget(self.__dict__.pop("folds", None))
 
-    def measure_against(self, run: Run) -> None:
-        """Make a run the reference. Later ones record how they do in a blend with it."""
+    def measure_against(self, run: Run, racing_stages: Collection[str]) -> None:
+        """Make a run the reference. Later ones record how they do in a blend with it.
+
+        A run of the `racing_stages` that is far behind the reference ends after one fold.
+        """
+        self._racing_stages = racing_stages
         self._always_kept.add(run.trial.number)
         self._reference = Reference(self.predictions([run])[0], self.actuals, self.objective)
 
-    def search_end(self) -> float:
-        """When the search must stop, to leave time for the best contenders' final fits."""
-        fitter, contenders = self.fitter, self.contenders(self.runs)[:3]
+    def search_end(self, finalists: Sequence[Run] = ()) -> float:
+        """When to stop, to leave time for the final fits of some runs or of the best contenders."""
+        fitter, contenders = self.fitter, finalists or self.contenders(self.runs)[:3]
         partition = fitter.partition
         # A final fit has more rows, and may be made twice: to find its length, and on all rows.
         growth = 2 * len(partition.final[0]) / sum(len(rows) for rows, _ in partition.folds)
@@ -112,7 +115,8 @@ class Evaluator(RunLoop):
             # The first half of a fit is a shorter fit, which costs next to nothing to measure.
             wanted += [(each | {factor: (each[factor] + 1) // 2}, r) for each, r in wanted]
         outcomes: dict[int, Outcome] = {}
-        for place, fits in self._race(wanted) if self.races else self._fit(wanted):
+        races = all(trial.stage in self._racing_stages for trial in trials)
+        for place, fits in self._race(wanted) if races else self._fit(wanted):
             if fits is OUT_OF_TIME:
                 continue
             outcomes[place] = self._outcome(wanted[place][0], fits)

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import rsmtune as rt
 from outside_models import Fussy
 from rsmtune.cli import app
+from rsmtune.evaluation.fitter import Fitter
 from support import CLAIMS, policies_with, python
 
 QUICK = CLAIMS | {"models": ["lightgbm", "gam"], "folds": 1, "workers": 1}
@@ -268,3 +269,30 @@ def test_a_time_limit_lifts_the_usual_budget_but_not_a_given_one(policies, monke
     study = QUICK | {"models": "gam", "time_limit": 600}
     assert len(rt.auto(policies[:1500], **study).runs) == 9
     assert len(rt.auto(policies[:1500], **study, budget=3).runs) == 3
+
+
+@pytest.mark.parametrize(
+    ("seed", "models", "note"),
+    [
+        (2, ["tariff"], "also on 4 more folds, so the simpler one is kept"),
+        (4, ["tariff", "lightgbm"], "4 more folds. There its deviance was clearly lower"),
+    ],
+)
+@pytest.mark.usefixtures("in_this_process")
+def test_a_tie_on_one_split_is_settled_on_the_other_learning_rows(seed, models, note, monkeypatch):
+    def faint_triple(table):
+        return 1 + 0.36 * ((table.age < 45) ^ (table.zone < "e") ^ (table.fuel == "x"))
+
+    splits, prepare = [], Fitter.prepare
+    monkeypatch.setattr(
+        Fitter, "prepare", lambda self, wanted: splits.extend(wanted) or prepare(self, wanted)
+    )
+    study = {"exposure": "years", "ignore": "rate", "folds": 1, "budget": 2, "progress": False}
+    table = policies_with(faint_triple, seed=seed)
+    result = rt.auto(table, "y", models=["tariff", "lightgbm"], **study)
+    assert list(result.ensemble.model) == models
+    assert note in str(result)
+    *folds, (learning, _) = splits
+    # Each learning row is held out once, and no test row is touched.
+    assert sorted(np.concatenate([held for _, held in folds])) == list(learning)
+    assert all(sorted(np.concatenate(fold)) == list(learning) for fold in folds)
