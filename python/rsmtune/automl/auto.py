@@ -25,7 +25,7 @@ from rsmtune.evaluation.finishing import Handover
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.objective import Objective
 from rsmtune.evaluation.preparation import prepare
-from rsmtune.evaluation.rematch import allows_rematch
+from rsmtune.evaluation.rematch import keeps_time_for_rematch
 from rsmtune.evaluation.sizes import size_curve
 from rsmtune.findings import badness
 from rsmtune.models.linear.glm import AUTOMATIC_GLM
@@ -44,9 +44,8 @@ from rsmtune.study.session import run_study
 DEFAULT_BUDGET = 60
 # With a time limit and no budget, the search uses the time, up to this many runs.
 _MOST_TIMED_RUNS = 300
-# From this many seconds on, a limit leaves time for the curve of the tariff's sizes, and a share
-# of it for settling a tie on more folds.
-_LONG_LIMIT, _REMATCH_SHARE = 120, 0.3
+# The share of a long limit that is kept for settling a tie on more folds.
+_REMATCH_SHARE = 0.3
 # The usual models of the studies that were stored in format 1.
 _FIRST_MODELS = ("lightgbm", "gam", "glm", "catboost", "cann", "forest")
 
@@ -122,11 +121,11 @@ class Auto(ModelSearch):
         self.searcher = Searcher(
             evaluator, self.models, self.choices, self.strategy, self.fitter.seed
         )
-        if _LONG_LIMIT <= evaluator.clock.limit < np.inf:
+        if evaluator.clock.is_long:
             # The search will use up the time, and the default's curve is better than none.
             self._draw_sizes(evaluator, [Pipeline.from_settings(self.default.members[0].settings)])
-            if allows_rematch(self.fitter.partition):
-                evaluator.clock.keep_for_rematch(_REMATCH_SHARE)
+        if keeps_time_for_rematch(evaluator):
+            evaluator.clock.keep_for_rematch(_REMATCH_SHARE)
         single, joined = find_ensembles(self.searcher, self.kind, self.budget)
         evaluator.clock.keep_for_rematch(0)
         self.ensemble = joined.ensemble if joined else None

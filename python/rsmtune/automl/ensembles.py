@@ -15,6 +15,7 @@ from rsmtune.data.columns import Floats
 from rsmtune.data.splits import k_folds
 from rsmtune.evaluation.clock import after_share
 from rsmtune.evaluation.final_fit import Ensemble, Member
+from rsmtune.evaluation.rematch import fits_in_time
 from rsmtune.evaluation.run_loop import Spent
 from rsmtune.search.trials import Run
 
@@ -53,7 +54,11 @@ def _weighted(
 def _stacked(searcher: Searcher, _: int) -> Validated | None:
     """A greedy choice among the runs, validated on rows that had no part in that choice."""
     evaluator = searcher.evaluator
-    runs, folds = contenders(evaluator.runs), evaluator.actuals
+    best, folds = searcher.leaders()[0], evaluator.actuals
+    # A slow member would use up the time in which the ensemble could be shown to be better.
+    runs = [
+        run for run in contenders(evaluator.runs) if run is best or fits_in_time(evaluator, run)
+    ]
     if searcher.default and searcher.default not in runs:
         runs.insert(0, searcher.default)
     if len(runs) < 2 or min(len(fold.target) for fold in folds) < 8:

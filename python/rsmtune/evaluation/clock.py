@@ -5,6 +5,8 @@ from math import inf
 
 from rsmtune.spec import RunningLimit
 
+_LONG_LIMIT = 120
+
 
 class Clock:
     """All moments are monotonic times. Without a limit, each lies at infinity."""
@@ -23,6 +25,11 @@ class Clock:
     def fits_end(self) -> float:
         """When the last fit must end, to leave time for the review."""
         return inf if self.limit == inf else self.end - min(self._review, 0.35 * self.limit)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether there is a limit, and one that leaves time for more than the search."""
+        return _LONG_LIMIT <= self.limit < inf
 
     def keep_for_review(self, seconds: float) -> None:
         """Set more time aside for the review."""

@@ -13,6 +13,7 @@ from rsmtune.evaluation.evaluator import Evaluator
 from rsmtune.evaluation.final_fit import Ensemble
 from rsmtune.evaluation.folds import fit_on_fold
 from rsmtune.evaluation.partition import Partition
+from rsmtune.search.trials import Run
 from rsmtune.search.verdict import Gain
 
 # The one split holds out a fifth of the learning rows, which leaves four more fifths.
@@ -22,6 +23,20 @@ _FURTHER_FOLDS = 4
 def allows_rematch(partition: Partition) -> bool:
     """Whether the study validates on one split that it drew itself, and so has rows to spare."""
     return partition.arguments.get("folds") == 1
+
+
+def keeps_time_for_rematch(evaluator: Evaluator) -> bool:
+    """Whether the study has a time limit that is long enough to plan for a rematch."""
+    return evaluator.clock.is_long and allows_rematch(evaluator.fitter.partition)
+
+
+def fits_in_time(evaluator: Evaluator, run: Run) -> bool:
+    """Whether a run's rematch, if one is planned, would take at most half of the time left."""
+    if not keeps_time_for_rematch(evaluator):
+        return True
+    # Folds go one at a time, so the slowest member sets the pace.
+    left = evaluator.clock.fits_end - time.monotonic()
+    return bool(_FURTHER_FOLDS * run.outcome.seconds <= left / 2)
 
 
 def rematch_gains(evaluator: Evaluator, challenger: Ensemble, holder: Ensemble) -> list[Gain]:
