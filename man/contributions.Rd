@@ -7,6 +7,7 @@
 \alias{importance}
 \alias{evaluate.rsmtune_result}
 \alias{evaluate.rsmtune_tariff}
+\alias{evaluate.rsmtune_combination}
 \alias{dislocation}
 \title{Explain and monitor a model}
 \usage{
@@ -18,15 +19,17 @@ partial_dependence(x, new_data)
 
 importance(x, new_data, claims = NULL)
 
-\method{evaluate}{rsmtune_result}(x, new_data, claims = NULL, ...)
+\method{evaluate}{rsmtune_result}(x, new_data, claims = NULL, peril = NULL, ...)
 
-\method{evaluate}{rsmtune_tariff}(x, new_data, claims = NULL, ...)
+\method{evaluate}{rsmtune_tariff}(x, new_data, claims = NULL, peril = NULL, ...)
+
+\method{evaluate}{rsmtune_combination}(x, new_data, claims = NULL, peril = NULL, ...)
 
 dislocation(x, new_data, premium, premium_is_amount = FALSE)
 }
 \arguments{
 \item{x}{A result that holds a model. \code{rt_explain()}, \code{evaluate()} and \code{dislocation()} also take
-rating tables from \code{\link[=read_tariff]{read_tariff()}}.}
+rating tables from \code{\link[=read_tariff]{read_tariff()}}, and what \code{\link[=rt_combine]{rt_combine()}} gives.}
 
 \item{new_data}{A data frame; for \code{importance()} and \code{evaluate()}, with the target.}
 
@@ -34,6 +37,8 @@ rating tables from \code{\link[=read_tariff]{read_tariff()}}.}
 exact values, and need none.}
 
 \item{claims}{The rows' single claims, if the study was given such a table.}
+
+\item{peril}{Of a sum of perils, the one to judge. \code{claims} are then its own.}
 
 \item{...}{Not used.}
 

@@ -13,7 +13,7 @@ read_tariff(path, encoding = NULL)
 predict_tariff(x, new_data, rate = FALSE)
 }
 \arguments{
-\item{x}{A result, a fitted \code{\link[=TariffModel]{TariffModel()}}, or rating tables as a data frame.}
+\item{x}{A result, a combination, a fitted \code{\link[=TariffModel]{TariffModel()}}, or rating tables as a data frame.}
 
 \item{path}{A \code{.xlsx} or \code{.csv} file; for \code{export_tariff()} also \code{.sql}.}
 
@@ -41,6 +41,8 @@ they are in the table's own columns and units, and are fitted to the scores if t
 file; or as a query for SQLite, DuckDB and PostgreSQL that selects \code{annual_rate} from a table named
 \code{policies}. \code{read_tariff()} reads a workbook or a CSV file back, with any edits. It refuses a gap, an
 overlap or a bad number by its sheet and cell. \code{predict_tariff()} prices with the tables.
+
+The tables of a \link[=rt_combine]{sum of perils} have a column \code{peril}, and a base rate for each.
 }
 \section{Editing}{
 

@@ -19,8 +19,8 @@ rt_read_table(
 simulate_portfolio(rows = 1e+05, seed = 0)
 }
 \arguments{
-\item{name}{\code{"freMTPL2freq"}, \code{"freMTPL2sev"}, \code{"ausprivauto0405"}, \code{"LGPIF"}, or any data set
-of an installed CASdatasets.}
+\item{name}{\code{"freMTPL2freq"}, \code{"freMTPL2sev"}, \code{"ausprivauto0405"}, \code{"fremotor1prem0304a"},
+\code{"fremotor1sev0304a"}, \code{"LGPIF"}, or any data set of an installed CASdatasets.}
 
 \item{cleaned}{Give the 678,007 cleaned policies of the 2017 edition.}
 

@@ -49,7 +49,8 @@ rt_tune(
   time_limit = NULL,
   coordinates = NULL,
   nested = NULL,
-  ordered = NULL
+  ordered = NULL,
+  count_claims = FALSE
 )
 }
 \arguments{
@@ -149,6 +150,9 @@ column's levels shrink toward their parent's, and a new level takes that.}
 
 \item{ordered}{A named list: by column, its levels from first to last. An ordered factor needs
 no entry.}
+
+\item{count_claims}{Fit the number of \code{claims} that have a cost, in place of that cost. The test rows
+are then those of a gamma study of the same claims and seed, so that \code{\link[=rt_combine]{rt_combine()}} can join the two.}
 }
 \value{
 An \code{rsmtune_result}; see \link{results}.

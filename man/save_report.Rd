@@ -7,7 +7,7 @@
 save_report(x, path, overwrite = FALSE)
 }
 \arguments{
-\item{x}{A result.}
+\item{x}{A result, or what \code{\link[=rt_combine]{rt_combine()}} gives.}
 
 \item{path}{An \code{.html} file.}
 

@@ -10,7 +10,7 @@ save_result(x, folder)
 load_result(folder, trusted = NULL)
 }
 \arguments{
-\item{x}{A result.}
+\item{x}{A result, or what \code{\link[=rt_combine]{rt_combine()}} gives.}
 
 \item{folder}{A folder that is new, or already this study's.}
 

@@ -26,7 +26,7 @@ auto <- function(table, target, exposure = NULL, weight = NULL, offset = NULL, c
                  models = NULL, objective = "deviance", ensemble = "stacking", budget = NULL,
                  time_limit = NULL, seed = 0, strategy = "sequential", refit = FALSE,
                  workers = NULL, ray = NULL, run_timeout = 3600, out = NULL, progress = TRUE,
-                 coordinates = NULL, nested = NULL, ordered = NULL) {
+                 coordinates = NULL, nested = NULL, ordered = NULL, count_claims = FALSE) {
   if (inherits(table, "recipe") || inherits(target, "recipe")) {
     refuse("`auto()` chooses the preprocessing itself. To tune behind a recipe, use `rt_tune()`.")
   }

@@ -5,8 +5,8 @@
 #' `rt_read_table()` reads a CSV, TSV, Excel, Parquet, ARFF, R or SAS file as the command line does.
 #' `simulate_portfolio()` simulates motor policies whose true frequencies are known.
 #'
-#' @param name `"freMTPL2freq"`, `"freMTPL2sev"`, `"ausprivauto0405"`, `"LGPIF"`, or any data set
-#'   of an installed CASdatasets.
+#' @param name `"freMTPL2freq"`, `"freMTPL2sev"`, `"ausprivauto0405"`, `"fremotor1prem0304a"`,
+#'   `"fremotor1sev0304a"`, `"LGPIF"`, or any data set of an installed CASdatasets.
 #' @param cleaned Give the 678,007 cleaned policies of the 2017 edition.
 #' @param edition `"2017"` or `"current"`.
 #' @param path A file.

@@ -1,6 +1,14 @@
 # Prices from rating tables in plain R. docs/tariff.md states the rules that this follows.
 
 plain_prices <- function(tables, rows, rate) {
+  if (is.null(tables[["peril"]])) {
+    return(peril_prices(tables, rows, rate))
+  }
+  if (anyNA(perils <- as_text(tables$peril))) refuse("A row of the rating tables names no `peril`.", call = NULL)
+  Reduce(`+`, lapply(split(tables, tolower(perils)), peril_prices, rows, rate))
+}
+
+peril_prices <- function(tables, rows, rate) {
   heading <- intersect(c("relativity", "addition"), names(tables))
   if (!length(heading) || sum(tables[["table"]] == "base", na.rm = TRUE) != 1) {
     refuse("Rating tables need a `relativity`, and one row of the `table` \"base\".", call = NULL)

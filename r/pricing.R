@@ -11,11 +11,12 @@
 #' prices with a renewal book's premiums, both at equal totals and as they are charged.
 #'
 #' @param x A result that holds a model. `rt_explain()`, `evaluate()` and `dislocation()` also take
-#'   rating tables from [read_tariff()].
+#'   rating tables from [read_tariff()], and what [rt_combine()] gives.
 #' @param new_data A data frame; for `importance()` and `evaluate()`, with the target.
 #' @param draws The number of orders of the columns that are sampled. Tariffs, GLMs and boosted trees have
 #'   exact values, and need none.
 #' @param claims The rows' single claims, if the study was given such a table.
+#' @param peril Of a sum of perils, the one to judge. `claims` are then its own.
 #' @param premium,premium_is_amount The column of the premiums that are charged; and whether they are
 #'   amounts for each row's exposure, and not annual.
 #' @param ... Not used.
@@ -50,9 +51,13 @@ importance <- function(x, new_data, claims = NULL) {
 
 #' @rdname contributions
 #' @export
-evaluate.rsmtune_result <- function(x, new_data, claims = NULL, ...) {
+evaluate.rsmtune_result <- function(x, new_data, claims = NULL, peril = NULL, ...) {
   rlang::check_dots_empty()
-  parts <- on_rows_or_tables(x, "evaluate", new_data, claims = claims)
+  parts <- if (is.null(peril)) {
+    on_rows_or_tables(x, "evaluate", new_data, claims = claims)
+  } else {
+    on_rows_or_tables(x, "evaluate", new_data, claims = claims, peril = peril)
+  }
   tables <- lapply(parts[c("overall", "segments", "drift")], broom_names)
   structure(c(parts["text"], tables), class = "rsmtune_summary")
 }
@@ -60,6 +65,10 @@ evaluate.rsmtune_result <- function(x, new_data, claims = NULL, ...) {
 #' @rdname contributions
 #' @export
 evaluate.rsmtune_tariff <- evaluate.rsmtune_result
+
+#' @rdname contributions
+#' @export
+evaluate.rsmtune_combination <- evaluate.rsmtune_result
 
 #' @rdname contributions
 #' @export
@@ -72,7 +81,8 @@ on_rows_or_tables <- function(x, method, new_data, ..., call = rlang::caller_env
   if (is.data.frame(x)) {
     return(tariff_method(x, method, list(table = replayed(NULL, new_data, call), ...), call))
   }
-  on_rows(x, method, new_data, ..., call = call)
+  on <- if (inherits(x, "rsmtune_combination")) on_combination else on_rows
+  on(x, method, new_data, ..., call = call)
 }
 
 on_rows <- function(x, method, new_data, ..., prepared = FALSE, call = rlang::caller_env()) {
@@ -87,7 +97,7 @@ on_rows <- function(x, method, new_data, ..., prepared = FALSE, call = rlang::ca
 #'
 #' Writes a study's report as one HTML page, which works offline and prints.
 #'
-#' @param x A result.
+#' @param x A result, or what [rt_combine()] gives.
 #' @param path An `.html` file.
 #' @param overwrite Replace a file that is no earlier report. Without it, that is refused.
 #' @return `path`, invisibly.

@@ -110,7 +110,8 @@ core_method <- function(on, name, arguments = list(), call = rlang::caller_env()
 
 # A result or a fitted model as Python has it. The last few stay open, since opening one takes time.
 opened <- function(x, call = rlang::caller_env()) {
-  if (!inherits(x, c("rsmtune_result", "rsmtune_model"))) refuse("This is no result or model of rsmtune.", call = call)
+  kinds <- c("rsmtune_result", "rsmtune_combination", "rsmtune_model")
+  if (!inherits(x, kinds)) refuse("This is no result or model of rsmtune.", call = call)
   if (is.null(x$bytes)) refuse("The model is not fitted; call `fit()` first.", call = call)
   parts <- if (inherits(x, "rsmtune_model")) x[c("kind", "arguments")] else list(trusted = as.list(x$trusted))
   parts$packed <- x$bytes

@@ -10,6 +10,8 @@
 #' `policies`. `read_tariff()` reads a workbook or a CSV file back, with any edits. It refuses a gap, an
 #' overlap or a bad number by its sheet and cell. `predict_tariff()` prices with the tables.
 #'
+#' The tables of a [sum of perils][rt_combine] have a column `peril`, and a base rate for each.
+#'
 #' @section Editing:
 #' Change a `relativity`, or where a band starts in `from_1`, in the file or in `x$tariff`.
 #' `export_tariff()` and `predict_tariff()` follow such edits. `predict()` prices with the fitted model,
@@ -20,7 +22,7 @@
 #' `read.csv(path, colClasses = "character", na.strings = "")` reads it. Levels must then be spelt as in
 #' the tables, but for their letter case.
 #'
-#' @param x A result, a fitted [TariffModel()], or rating tables as a data frame.
+#' @param x A result, a combination, a fitted [TariffModel()], or rating tables as a data frame.
 #' @param path A `.xlsx` or `.csv` file; for `export_tariff()` also `.sql`.
 #' @param overwrite Replace a file that is no earlier tariff, or that has been edited. Without it, that is refused.
 #' @param digits Round the relativities to this many decimals.

@@ -170,7 +170,7 @@ collect_metrics.rsmtune_factorial <- function(x, ..., summarize = TRUE) {
 #' The folder is the one that Python and the command line write and read. Opening one runs no code,
 #' so a recipe or a computed offset is not stored in it; `saveRDS()` keeps those.
 #'
-#' @param x A result.
+#' @param x A result, or what [rt_combine()] gives.
 #' @param folder A folder that is new, or already this study's.
 #' @param trusted For a scikit-learn model, the full names of any further types or functions that it
 #'   may hold. An error lists those that are needed.
@@ -189,7 +189,8 @@ save_result <- function(x, folder) {
 #' @export
 load_result <- function(folder, trusted = NULL) {
   folder <- full_path(folder, "folder")
-  result <- new_result(core("load_result", list(folder = folder, trusted = as.list(trusted))))
+  parts <- core("load_result", list(folder = folder, trusted = as.list(trusted)))
+  result <- if (is.null(parts[["runs"]])) new_combination(parts) else new_result(parts)
   # Each later use unpacks the model again.
   result$trusted <- trusted
   result

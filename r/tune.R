@@ -28,6 +28,8 @@
 #' @param audit Columns that are never fitted, but by which actual against expected is reported.
 #' @param claims,key A data frame of single claims, whose column `target` is summed by policy; and
 #'   the column that names the policy in both tables, or several, such as the policy and the year.
+#' @param count_claims Fit the number of `claims` that have a cost, in place of that cost. The test rows
+#'   are then those of a gamma study of the same claims and seed, so that [rt_combine()] can join the two.
 #' @param cap The amount or, below 1, the quantile at which claims are capped. The excess is loaded
 #'   back.
 #' @param count The column of claim counts behind an amount. With it, [auto()] also tries frequency
@@ -76,7 +78,7 @@ rt_tune <- function(table, target, exposure = NULL, weight = NULL, offset = NULL
                     strategy = "sequential", options = NULL, tolerance = NULL, refit = FALSE,
                     workers = NULL, device = "auto", ray = NULL, run_timeout = 3600, out = NULL,
                     progress = TRUE, count = NULL, objective = "deviance", time_limit = NULL,
-                    coordinates = NULL, nested = NULL, ordered = NULL) {
+                    coordinates = NULL, nested = NULL, ordered = NULL, count_claims = FALSE) {
   input <- table_arguments(given_arguments())
   new_result(core("tune", input$arguments), input$replay)
 }
@@ -133,7 +135,7 @@ factorial_cv <- function(table, target, grid, exposure = NULL, weight = NULL, of
                          workers = NULL, run_timeout = 3600, progress = TRUE, out = NULL,
                          count = NULL, baseline_is_amount = FALSE, control = NULL, audit = NULL,
                          claims = NULL, key = NULL, cap = NULL, refit = FALSE, device = "auto",
-                         ray = NULL, coordinates = NULL, nested = NULL, ordered = NULL) {
+                         ray = NULL, coordinates = NULL, nested = NULL, ordered = NULL, count_claims = FALSE) {
   input <- table_arguments(given_arguments())
   new_result(core("factorial_cv", input$arguments), input$replay)
 }

@@ -31,6 +31,7 @@ _MODULES = {
     "models.trees.estimator": ["TreeModel"],
     "pricing.estimator": ["TariffModel"],
     "pricing.reading": ["read_tariff"],
+    "study.combining": ["combine"],
     "study.factorial_cv": ["factorial_cv"],
     "study.objective": ["Study", "minimize"],
     "study.result": ["Result", "load_result"],

@@ -95,6 +95,7 @@ class SearchFindings(Findings):
     edits: pd.DataFrame | None = None
     fallback: Fallback | None = None
     cut_short_at: float | None = None
+    claim_rows: dict[str, str] | None = None
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -180,6 +180,13 @@ class Target:
         list[str],
         identifies=True,
     )
+    count_claims: bool = declare(
+        False,
+        "Fit the number of `claims` that have a cost, in place of that cost. The test rows are "
+        "then those of a gamma study of the same claims and seed, so that the two can be combined.",
+        bool,
+        identifies=True,
+    )
     cap: float | None = declare(
         None,
         "The amount or, below 1, the quantile at which claims are capped. "

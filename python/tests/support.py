@@ -2,6 +2,7 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -133,3 +134,20 @@ def cells_of(table):
         .nunique()
         .sum()
     )
+
+
+def by_sql(connect, query, rows):
+    with connect() as database:
+        if isinstance(database, sqlite3.Connection):
+            rows.to_sql("policies", database, index=False)
+        else:
+            database.register("policies", rows)
+        return [row[0] for row in database.execute(query).fetchall()]
+
+
+def converted(paths, ending, folder):
+    """Files as LibreOffice opens, recalculates and saves them."""
+    profile = f"-env:UserInstallation={(folder.parent / 'profile').as_uri()}"
+    command = ["soffice", profile, "--headless", "--convert-to", ending, "--outdir", folder, *paths]
+    subprocess.run(command, check=True, capture_output=True)
+    return [folder / f"{path.stem}.{ending}" for path in paths]

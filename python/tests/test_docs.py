@@ -46,3 +46,17 @@ def test_the_surfaces_page_finds_its_optimum():
 def test_the_study_file_example_is_valid():
     (text,) = blocks("docs/files.md", "toml")
     assert len(Space(StudyFile(**tomllib.loads(text)).space)) == 4
+
+
+@pytest.mark.realdata
+@pytest.mark.usefixtures("in_this_process")
+@pytest.mark.filterwarnings("ignore:.*neutral value", "ignore:Values outside")
+def test_the_rate_review_goes_from_the_public_files_to_sql(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(blocks("docs/rate-review.md", "python")), names)
+    assert names["apart"].abs().max() < 1e-9
+    (edit,) = names["revised"].edits.itertuples()
+    assert edit.after == pytest.approx(0.9 * edit.before)
+    windscreen = names["price"].by_peril(names["policies"])["Windscreen"].sum() / 1.03 / 1.25
+    assert windscreen / names["windscreen"].Payment.sum() == pytest.approx(1, abs=0.15)

@@ -40,6 +40,17 @@ def test_a_stored_study_opens_whole_and_can_be_saved_again(folder, expected, tmp
             np.testing.assert_allclose(prices, expected["tariff_prices"], rtol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*neutral value")
+def test_a_stored_combination_opens_whole_and_can_be_saved_again(tmp_path):
+    renewals, folder = pd.read_csv(FORMAT_1 / "renewals.csv"), FIXTURES / "combination-1"
+    prices = json.loads((folder / "expected.json").read_text())
+    rt.load_result(folder).save(tmp_path)
+    for combination in map(rt.load_result, (folder, tmp_path)):
+        np.testing.assert_allclose(combination.predict(renewals), prices, rtol=1e-12)
+        np.testing.assert_allclose(combination.tariff.predict(renewals), prices, rtol=1e-9)
+        assert "the product ranks" in str(combination)
+
+
 def test_an_unfinished_study_of_format_1_says_so():
     with pytest.raises(rt.StudyError, match="unfinished"):
         rt.load_result(FORMAT_1 / "unfinished-glm")

@@ -20,9 +20,11 @@ from rsmtune.evaluation.objective import Metric
 from rsmtune.evaluation.partition import Recipe
 from rsmtune.pricing.dislocation import Dislocation
 from rsmtune.pricing.monitoring import Evaluation
+from rsmtune.pricing.perils import PerilTariffs
 from rsmtune.pricing.reading import tariff_of_table
 from rsmtune.pricing.tariff import Tariff
 from rsmtune.store.models import read_model, write_model
+from rsmtune.study.combination import Combination
 from rsmtune.study.result import Result, Usable
 
 READERS["recipe"] = lambda value: Recipe(from_r(value["features"]), from_r(value["uses"]))
@@ -31,7 +33,7 @@ READERS["metric"] = lambda value: Metric(value["name"], r_function(value), value
 
 @to_r.register
 def _result_to_r(result: Usable) -> Any:
-    hidden = ("model", "journal", "study")
+    hidden = ("model", "journal", "study", "claim_rows")
     shown = {name: each for name, each in field_values(result).items() if name not in hidden}
     if shown.get("tariff"):
         shown["cells"] = shown["tariff"].cells
@@ -41,7 +43,20 @@ def _result_to_r(result: Usable) -> Any:
 
 
 @to_r.register
-def _tariff_to_r(tariff: Tariff) -> Any:
+def _combination_to_r(combination: Combination) -> Any:
+    tested = {n: each for n, each in combination.perils.items() if each.comparisons is not None}
+    shown = {
+        "tariff": combination.tariff,
+        "cells": combination.tariff.cells,
+        "comparisons": {name or "product": each.comparisons for name, each in tested.items()},
+        "review": {name or "product": each.review for name, each in tested.items()},
+    }
+    packed = _pack(lambda folder: combination.save(folder, report=False))
+    return to_r(shown) | {"text": repr(combination), "bytes": packed}
+
+
+@to_r.register
+def _tariff_to_r(tariff: Tariff | PerilTariffs) -> Any:
     return to_r(tariff.table)
 
 
@@ -103,7 +118,7 @@ def _on_tariff(on: Any, name: str, arguments: Mapping[str, Any]) -> Any:
     """A method of the tariff of a result or a model, or of rating tables as a data frame."""
     if isinstance(on, pd.DataFrame):
         return checked_call(getattr(tariff_of_table(on), name), arguments)
-    tariff = on.tariff if isinstance(on, Result) else on.tariff_
+    tariff = on.tariff if isinstance(on, Result | Combination) else on.tariff_
     return checked_call(getattr(tariff, name), arguments)
 
 

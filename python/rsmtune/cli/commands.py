@@ -23,6 +23,7 @@ from rsmtune.cli.flags import (
     Workers,
     as_arguments,
     output_flags,
+    pairs,
     reading_flags,
     study_flags,
     with_flags,
@@ -105,10 +106,9 @@ def _open(folder: Path, trusted: list[str] | None) -> Any:
 
 def _open_pricer(source: Path, trusted: list[str] | None) -> Any:
     """A study's result, or the rating tables in a file."""
-    from rsmtune.pricing.reading import TARIFF_ENDINGS, read_tariff
+    from rsmtune.pricing.reading import names_tariff_file, read_tariff
 
-    is_file = source.is_file() or (source.suffix.lower() in TARIFF_ENDINGS and not source.exists())
-    return read_tariff(source) if is_file else _open(source, trusted)
+    return read_tariff(source) if names_tariff_file(source) else _open(source, trusted)
 
 
 def _extend(source: Path, data: str, out: Path, flags: dict[str, Any], kind: str) -> None:
@@ -141,6 +141,7 @@ def evaluate(
     source: Source,
     data: Data,
     claims: Claims = None,
+    peril: Annotated[str | None, Option(help="Which peril of a combination to judge.")] = None,
     out: Annotated[
         Path | None, Option(help="A folder for overall, segments and drift.csv.")
     ] = None,
@@ -154,7 +155,10 @@ def evaluate(
         result, overwrite = _open_pricer(source, flags.pop("trusted")), flags.pop("overwrite")
         keys = as_arguments(flags | {"data": data, "claims": claims})
         keys["categorical"] = coded_columns(result)
-        evaluation = result.evaluate(read_tables(keys), claims=keys.get("claims"))
+        if peril and not hasattr(result, "perils"):
+            raise InputError(f"{source} has no perils, so leave --peril out.")
+        chosen = {"peril": peril} if peril else {}
+        evaluation = result.evaluate(read_tables(keys), claims=keys.get("claims"), **chosen)
         print(evaluation)
         if out:
             write_tables(evaluation, out, overwrite=overwrite)
@@ -222,9 +226,64 @@ def revise(
 
         result, tariff = _open(folder, trusted), read_tariff(edited)
         keys = as_arguments(flags | {"data": data, "claims": claims})
-        keys["categorical"] = result.study.get("arguments", {}).get("categorical")
+        keys["categorical"] = _declared_categories(result)
         table = read_tables(keys)
         print(revision.revise(result, tariff, table, claims=keys.get("claims"), out=out))
+    _name_report(out)
+
+
+def _declared_categories(result: Any) -> Any:
+    """The columns that a study read as text, and that must be read so again."""
+    return getattr(result, "study", {}).get("arguments", {}).get("categorical")
+
+
+Part = Annotated[Path | None, Option(help="A study's folder, or a file of rating tables.")]
+
+
+@app.command()
+@with_flags(reading_flags)
+def combine(
+    out: Annotated[Path, Option(help="A new folder for the combination.")],
+    data: Annotated[
+        str | None, Argument(help="The frequency study's own table, to test the product on.")
+    ] = None,
+    frequency: Part = None,
+    severity: Part = None,
+    peril: Annotated[
+        list[str] | None,
+        Option(help="A peril's folder or file. Repeat it for each.", metavar="NAME=PATH"),
+    ] = None,
+    claims: Claims = None,
+    trend: Annotated[float, Option(help="A stated factor on the base rate, such as 1.05.")] = 1,
+    expenses: Annotated[float, Option(help="The same for expenses, which are no claims.")] = 1,
+    allow_overlap: Annotated[
+        bool, Option("--allow-overlap", help="Join studies that had other test rows, untested.")
+    ] = False,
+    trusted: Trusted = None,
+    **flags: Any,
+) -> None:
+    """Multiply a frequency by a severity, or add up perils, as one tariff."""
+    with _plain_errors():
+        from rsmtune.study import combining
+        from rsmtune.study_file import read_tables
+
+        counts, costs = (part and _open_pricer(part, trusted) for part in (frequency, severity))
+        paths = pairs(peril or [], "peril", "=")
+        perils = {name: _open_pricer(Path(path), trusted) for name, path in paths.items()}
+        keys = as_arguments(flags | {"data": data, "claims": claims})
+        keys["categorical"] = _declared_categories(counts)
+        combination = combining.combine(
+            counts,
+            costs,
+            perils=perils or None,
+            table=None if data is None else read_tables(keys),
+            claims=keys.get("claims"),
+            trend=trend,
+            expenses=expenses,
+            allow_overlap=allow_overlap,
+            out=out,
+        )
+    print(combination)
     _name_report(out)
 
 

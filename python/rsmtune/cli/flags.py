@@ -112,15 +112,16 @@ def with_flags(*groups: Command | spec.Command[Any]) -> Callable[[Command], Comm
     return add
 
 
-def _pairs(texts: list[str], flag: str, separator: str) -> dict[str, str]:
+def pairs(texts: list[str], flag: str, separator: str) -> dict[str, str]:
     """The names and the values in texts such as ``Age:+``."""
-    pairs = {}
+    found: dict[str, str] = {}
     for text in texts:
         name, _, value = text.partition(separator)
         if not (name and value):
             raise InputError(f"--{flag} takes NAME{separator}VALUE, not {text!r}.")
-        pairs[name] = value
-    return pairs
+        if found.setdefault(name, value) != value:
+            raise InputError(f"--{flag} gives {name!r} twice.")
+    return found
 
 
 def _value(text: str) -> Any:
@@ -149,12 +150,12 @@ def as_arguments(flags: dict[str, Any]) -> dict[str, Any]:
         parts = [text.partition("=") for text in given["control"]]
         given["control"] = {name: _value(held) for name, _, held in parts}
     if "param" in given:
-        settings = _pairs(given.pop("param"), "param", "=")
+        settings = pairs(given.pop("param"), "param", "=")
         given["params"] = {name: _value(text) for name, text in settings.items()}
     if "nested" in given:
-        given["nested"] = _pairs(given["nested"], "nested", ":")
+        given["nested"] = pairs(given["nested"], "nested", ":")
     if "ordered" in given:
-        orders = _pairs(given["ordered"], "ordered", ":")
+        orders = pairs(given["ordered"], "ordered", ":")
         given["ordered"] = {name: _levels(text) for name, text in orders.items()}
     return given
 

@@ -21,17 +21,20 @@ from rsmtune.io.writing import (
 from rsmtune.pricing.dislocation import Dislocation
 from rsmtune.pricing.explanation import as_factors, rate_name
 from rsmtune.pricing.monitoring import Evaluation
+from rsmtune.pricing.perils import Summed
 from rsmtune.pricing.tariff import Tariff, own_tariff
 from rsmtune.study.result import Usable
 from rsmtune.study_file import read_data
 
 # An earlier evaluation may lack the columns whose names start like this.
 _OPTIONAL_COLUMNS = ("claims", "flagged", "drifted", "capped_", "excess_")
-#: What prices: a study's result, or rating tables from a file.
-Pricer = Usable | Tariff
+#: What prices: a study's result, a combination, or rating tables from a file.
+Pricer = Usable | Summed | Tariff
 
 
 def _prices(result: Pricer, table: pd.DataFrame) -> dict[str, Any]:
+    if isinstance(result, Summed):
+        return _summed_prices(result, table)
     rate, model = result.predict(table, rate=True), result.model
     assert model is not None
     if not model.exposure:
@@ -40,8 +43,22 @@ def _prices(result: Pricer, table: pd.DataFrame) -> dict[str, Any]:
     return {"prediction": amount, rate_name(model): rate}
 
 
+def _summed_prices(result: Summed, table: pd.DataFrame) -> dict[str, Any]:
+    """The price of all perils, and after it that of each one that has a name."""
+    rates = result.by_peril(table, rate=True)
+    models = {name: peril.model for name, peril in result.perils.items()}
+    amounts = {
+        name: model.family.over(rates[name].to_numpy(), model.exposures(table, rate=False))
+        for name, model in models.items()
+    }
+    prices = {"prediction": sum(amounts.values())}
+    if any(model.exposure for model in models.values()):
+        prices["annual_rate"] = rates.to_numpy().sum(axis=1)
+    return prices | {f"{name}: prediction": each for name, each in amounts.items() if name}
+
+
 def _explanations(result: Pricer, table: pd.DataFrame) -> dict[str, Any]:
-    if isinstance(result, Tariff):
+    if not isinstance(result, Usable):
         return dict(result.explain(table))
     contributions = result.contributions(table)
     assert result.model is not None
@@ -102,7 +119,9 @@ def _passed_through(cells: pd.DataFrame, out: Path) -> pd.DataFrame:
 
 def _is_one_table_with(marks: list[list[str]], path: Path) -> bool:
     """Whether a file is one table that has all the columns of any of some lists."""
-    (names,) = headings(path)
+    (headed,) = headings(path)
+    # A peril's columns start with its name.
+    names = [*headed, *(name.rpartition(": ")[2] for name in headed)]
     return any(set(columns) <= set(names) for columns in marks)
 
 

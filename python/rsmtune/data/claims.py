@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from rsmtune.data.columns import Floats, Ints, as_labels, as_table, find_column, refuse_rows
-from rsmtune.data.portfolio import Portfolio, read_complete
+from rsmtune.data.portfolio import COUNT, Portfolio, read_complete
 from rsmtune.errors import InputError
 from rsmtune.spec import Roles
-
-COUNT = "(claims)"
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Claims:
             notes.append(
                 f"{negative.sum():,} claims are negative, {amount[negative].sum():,.0f} in "
                 f"all, or {-amount[negative].sum() / paid:.1%} of all that was paid. They are "
-                "not fitted, but lower every price through the loading."
+                "not counted or fitted, but lower each price of their cost through its loading."
             )
         return cls(row[found], amount[found], notes)
 
@@ -142,17 +140,20 @@ def join_claims(
     key: str | Sequence[str] | None,
     *,
     per_claim: bool,
+    counted: bool = False,
 ) -> tuple[pd.DataFrame, Roles, Claims]:
     """The policies with their claims' cost as the target, and their number beside it.
 
-    For a model of the cost `per_claim`, that number takes the exposure's place. The key's first
+    For a model of the cost `per_claim`, that number takes the exposure's place; where claims are
+    `counted`, it is the target. The key's first
     column names the policy and is no feature; any others, such as the year, keep their roles.
     """
     if not (names := key_columns(key)):
         raise InputError("`claims` needs `key`, the column that names the policy in both tables.")
     found = Claims.match(table, claims, names, roles.target)
+    cost, counts = found.totals(len(table), 0), found.counts(len(table))
     table = table.assign(
-        **{roles.target: found.totals(len(table), 0), COUNT: found.counts(len(table))}
+        **({roles.target: counts} if counted else {roles.target: cost, COUNT: counts})
     )
     policy = find_column(table, names[0], "key")
     if roles.group is None and table[policy].duplicated().any():
@@ -162,4 +163,4 @@ def join_claims(
     ignore = [*roles.ignore, *(find_column(table, name, "a role") for name in unused if name)]
     if per_claim:
         return table, replace(roles, ignore=ignore, exposure=COUNT, count=None), found
-    return table, replace(roles, ignore=ignore, count=COUNT), found
+    return table, replace(roles, ignore=ignore, count=None if counted else COUNT), found

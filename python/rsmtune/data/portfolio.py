@@ -22,6 +22,8 @@ from rsmtune.errors import InputError
 from rsmtune.spec import Roles
 
 MAX_ROWS = 50_000_000
+#: The column that joining a table of claims adds: each row's number of claims with a cost.
+COUNT = "(claims)"
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ class Portfolio:
         audit = None if self.audit is None else self.audit.iloc[positions].reset_index(drop=True)
         return replace(self, features=features, audit=audit, **arrays)
 
+    def without_features(self) -> Self:
+        """The roles alone, of which rows are quick to take."""
+        return replace(self, features=self.features[[]], audit=None)
+
     def fingerprint(self) -> str:
         """A hash of everything that a fit can see, the same from any file format."""
         digest = hashlib.sha256(repr(list(self.features)).encode())
@@ -106,7 +112,8 @@ def assemble(
     selection = selection or select_features(table, roles)
     notes = list(selection.notes)
     if empty.any():
-        notes.append(f"Set aside {empty.sum():,} rows with zero exposure or weight.")
+        reason = "no claim to cost" if roles.exposure == COUNT else "zero exposure or weight"
+        notes.append(f"Set aside {empty.sum():,} rows with {reason}.")
     portfolio = Portfolio(
         selection.features,
         target,

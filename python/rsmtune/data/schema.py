@@ -213,11 +213,12 @@ class Schema:
             Column(
                 name=each["name"],
                 levels=None if each["levels"] is None else tuple(each["levels"]),
-                shares=tuple(each["shares"]),
+                shares=tuple(np.array(each["shares"], float).tolist()),
                 median=each["median"],
                 has_missing=each["has_missing"],
                 starts=tuple(each["starts"]),
-                span=tuple(each["span"]),
+                # JSON has no infinity, which is the span of a column from a tariff's file.
+                span=(-np.inf, np.inf) if None in each["span"] else tuple(each["span"]),
                 is_date=each.get("is_date", False),
                 order=tuple(each.get("order", ())),
             )

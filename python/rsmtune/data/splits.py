@@ -1,5 +1,7 @@
 """Test rows, folds and early-stopping rows: stratified, and keeping each group whole."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rsmtune.data.columns import Flags, Floats, Ints
@@ -66,6 +68,24 @@ def learn_and_test(portfolio: Portfolio, share: float, seed: int) -> Split:
         first = len(periods) - 1 if later[-1] >= share / 4 else np.abs(later - share).argmin() + 1
         return _parts(portfolio.time >= periods[first])
     return holdout(portfolio.target, portfolio.group, share, seed)
+
+
+def learn_and_test_as_severity(
+    portfolio: Portfolio, cost: Floats, share: float, seed: int
+) -> Split:
+    """Split the rows that have a `cost` as a study of them alone does, and the others to match."""
+    paid = np.flatnonzero(cost > 0)
+    if portfolio.is_test is not None or len(paid) < 2:
+        return learn_and_test(portfolio, share, seed)
+    claims = replace(portfolio.without_features(), target=cost).take(paid)
+    tested = paid[learn_and_test(claims, share, seed)[1]]
+    if portfolio.time is not None:
+        return _parts(portfolio.time >= portfolio.time[tested].min())
+    unit = np.arange(len(portfolio)) if portfolio.group is None else portfolio.group
+    held, free = np.isin(unit, unit[tested]), np.flatnonzero(~np.isin(unit, unit[paid]))
+    if len(np.unique(unit[free])) > 1:
+        held[free[holdout(cost[free], unit[free], share, seed)[1]]] = True
+    return _parts(held)
 
 
 def divided_groups(portfolio: Portfolio, split: Split) -> int:

@@ -33,8 +33,7 @@ Found = TypeVar("Found", bound=SearchFindings)
 
 def learning_actuals(partition: Partition) -> tuple[Actuals, Floats | None]:
     """The rows of the final fit, and their baseline on the link scale."""
-    portfolio = partition.portfolio
-    rows = replace(portfolio, features=portfolio.features[[]], audit=None).take(partition.final[0])
+    rows = partition.portfolio.without_features().take(partition.final[0])
     baseline = None if rows.baseline is None else partition.family.to_link(rows.baseline)
     return Actuals.of(partition.family, rows), baseline
 
@@ -97,9 +96,8 @@ def _model_notes(final: FinalModel, dependence: pd.DataFrame, actuals: Actuals) 
 
 def _stability(fit: FinalFit, final: FinalModel) -> pd.DataFrame:
     """Each feature's fit in each period, over the learning rows and the test rows."""
-    partition, portfolio = fit.partition, fit.partition.portfolio
-    bare = replace(portfolio, features=portfolio.features[[]], audit=None)
-    rows = bare.take(np.concatenate(partition.final))
+    partition = fit.partition
+    rows = partition.portfolio.without_features().take(np.concatenate(partition.final))
     cuts = segments(final.model.schema, np.vstack([fit.rows.training.x, fit.rows.x]), None)
     assert rows.time is not None
     actuals = Actuals.of(partition.family, rows)
@@ -154,6 +152,7 @@ def assessed(
         actual_over_expected=learning.actual_over_expected(final.learning),
         test_actual_over_expected=actuals.actual_over_expected(final.test),
         review=tables,
+        claim_rows=partition.claim_rows(),
         notes=[
             *partition.notes,
             *(f"Test rows: {note}" for note in rows.notes),

@@ -236,6 +236,7 @@ class FinalFit:
             target=roles.target,
             weight=roles.weight,
             key=key_columns(self.partition.arguments["key"]),
+            counts_claims=self.partition.arguments["count_claims"],
             cap=portfolio.cap,
             excess_size=portfolio.excess_size,
             fitted_volume=float(training.exposure.sum()),

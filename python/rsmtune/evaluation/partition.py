@@ -111,6 +111,17 @@ class Partition:
             "prepared": prepared,
         }
 
+    def claim_rows(self) -> dict[str, str]:
+        """Fingerprints of the rows that have claims: of their counts, and of which are tested.
+
+        A study of frequency and one of severity share these if they share their test rows, also
+        where the second was given only the rows with claims.
+        """
+        counts = self.family.claim_counts(self.portfolio)
+        is_test = np.isin(np.arange(len(counts)), self.final[1])
+        parts = {"counts": counts[counts > 0].astype(float), "test": is_test[counts > 0]}
+        return {name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in parts.items()}
+
     def describe(self) -> list[str]:
         """The rows, the family and the folds; how each column was read; and the notes."""
         learning, test = map(len, self.final)

@@ -9,12 +9,18 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from rsmtune.data.claims import Claims, join_claims
-from rsmtune.data.columns import Ints, as_table
+from rsmtune.data.columns import Floats, Ints, as_table
 from rsmtune.data.exposure import refuse_other_units
 from rsmtune.data.portfolio import Portfolio, assemble, refuse_size
 from rsmtune.data.roles import resolve_roles
 from rsmtune.data.selection import select_features
-from rsmtune.data.splits import Split, divided_groups, k_folds, learn_and_test
+from rsmtune.data.splits import (
+    Split,
+    divided_groups,
+    k_folds,
+    learn_and_test,
+    learn_and_test_as_severity,
+)
 from rsmtune.doe.frames import require_count
 from rsmtune.errors import InputError
 from rsmtune.evaluation.leak_check import LeakCheck
@@ -46,7 +52,9 @@ def prepare(table: Any, spec: Spec, *, glm: str = "auto", twins: bool = False) -
 
     arguments, given_folds = spec.identifying(), spec.splits.folds
     if given_folds is None or isinstance(given_folds, int | float | str | np.integer):
-        final, folds = _drawn_folds(portfolio, spec.splits)
+        counted = claims if spec.target.count_claims else None
+        cost = counted.totals(len(table), 0)[portfolio.rows] if counted else None
+        final, folds = _drawn_folds(portfolio, spec.splits, cost)
         arguments["folds"] = len(folds)
     else:
         final, folds = _given_folds(portfolio, len(table), given_folds)
@@ -63,7 +71,12 @@ def prepare(table: Any, spec: Spec, *, glm: str = "auto", twins: bool = False) -
     portfolio = _with_annual_baseline(portfolio, len(table), roles, family)
     if not family.is_compound:
         portfolio = replace(portfolio, count=None)
-    if claims or spec.target.cap is not None:
+    if claims and spec.target.count_claims:
+        notes += [
+            f"The target is the number of claims whose {roles.target!r} is above zero.",
+            *claims.notes,
+        ]
+    elif claims or spec.target.cap is not None:
         if not family.link.is_multiplicative:
             raise InputError("`claims` and `cap` need a family of amounts or counts.")
         claims = claims or Claims.of_rows(portfolio)
@@ -85,14 +98,25 @@ def _with_claims(table: pd.DataFrame, spec: Spec) -> tuple[pd.DataFrame, Roles, 
     """The table with any single claims summed into it, and the roles in its spelling."""
     roles, target, claims = spec.roles, spec.target, None
     if target.claims is not None:
-        is_severity = target.family is not None and (
-            find_family(target.family, has_exposure=True).exposure_is_claim_count
+        if target.count_claims and target.cap is not None:
+            raise InputError("A `cap` is of amounts, so give it to the study of the severity.")
+        is_severity = (
+            not target.count_claims
+            and target.family is not None
+            and (find_family(target.family, has_exposure=True).exposure_is_claim_count)
         )
         table, roles, claims = join_claims(
-            table, roles, target.claims, target.key, per_claim=is_severity
+            table,
+            roles,
+            target.claims,
+            target.key,
+            per_claim=is_severity,
+            counted=target.count_claims,
         )
     elif target.key is not None:
         raise InputError("`key` joins a table of `claims`, and none is given.")
+    elif target.count_claims:
+        raise InputError("`count_claims` counts a table of `claims`, and none is given.")
     return table, resolve_roles(roles, table), claims
 
 
@@ -100,10 +124,13 @@ def _family(column: pd.Series, portfolio: Portfolio, learning: Ints, target: Tar
     """The named family, or the one that the learning rows suggest. Every target must fit it."""
     exposure = None if portfolio.exposure is None else portfolio.exposure[learning]
     is_flag = pd.api.types.is_bool_dtype(column) or not pd.api.types.is_numeric_dtype(column)
-    name = target.family or guess_family(portfolio.target[learning], exposure, is_flag=is_flag)
+    named = target.family or ("poisson" if target.count_claims else None)
+    name = named or guess_family(portfolio.target[learning], exposure, is_flag=is_flag)
     family = find_family(
         name, has_exposure=exposure is not None, tweedie_power=target.tweedie_power
     )
+    if target.count_claims and not family.is_of_counts:
+        raise InputError(f"`count_claims` needs a family of counts, not {family.name}.")
     family.check_target(portfolio, column)
     return family
 
@@ -140,8 +167,15 @@ def _check_groups(
     return []
 
 
-def _drawn_folds(portfolio: Portfolio, splits: Splits) -> tuple[Split, list[Split]]:
-    learning, _ = final = learn_and_test(portfolio, splits.test_share, splits.seed)
+def _drawn_folds(
+    portfolio: Portfolio, splits: Splits, cost: Floats | None
+) -> tuple[Split, list[Split]]:
+    """The test rows and the folds. `cost` is that of each row's claims, where those are counted."""
+    if cost is None:
+        final = learn_and_test(portfolio, splits.test_share, splits.seed)
+    else:
+        final = learn_and_test_as_severity(portfolio, cost, splits.test_share, splits.seed)
+    learning = final[0]
     count = splits.folds
     if count is None:
         count = 1 if len(learning) >= 200_000 else 3 if len(learning) >= 20_000 else 5

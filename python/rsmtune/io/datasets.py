@@ -49,6 +49,16 @@ RELEASES = {
             67_856, _CURRENT, "c8aeabd0b75e16a2b9a7452cfb3e8e2b3ec36a27171d35c2862bc8278777461c"
         ),
     },
+    "fremotor1prem0304a": {
+        "current": Release(
+            51_949, _CURRENT, "01fc33a08b250e8dfcbb8e4caf146142b9cb869ed038ec94b83535e7610e245e"
+        ),
+    },
+    "fremotor1sev0304a": {
+        "current": Release(
+            9246, _CURRENT, "84f1f743ddb8af347b22bf53510da1e0ae363326751b981cbf547dc98e6ff648"
+        ),
+    },
     "LGPIF": {
         "current": Release(
             5677, _ASSESSOR, "6264458e488c90b037942654354a8cae69ef193973264264a4b86bf9063f9ebb"
@@ -74,8 +84,9 @@ def load(
     Parameters
     ----------
     name
-        ``"freMTPL2freq"``, ``"freMTPL2sev"``, ``"ausprivauto0405"``, ``"LGPIF"``, or any data
-        set of an installed CASdatasets (Dutang and Charpentier).
+        ``"freMTPL2freq"``, ``"freMTPL2sev"``, ``"ausprivauto0405"``, ``"fremotor1prem0304a"``,
+        ``"fremotor1sev0304a"``, ``"LGPIF"``, or any data set of an installed CASdatasets (Dutang
+        and Charpentier).
     cleaned
         Give the 678,007 policies of Wüthrich and Merz, from the 2017 edition: claims recounted
         from freMTPL2sev, policies with more than five deleted, exposure capped at one year.
@@ -181,9 +192,10 @@ def download(name: str, edition: str) -> Path:
 
 def _tidy(table: pd.DataFrame) -> pd.DataFrame:
     """Give every source and edition the same column types."""
-    # The current edition stores IDpol as a factor, one of whose labels is "1e+05".
+    # The current freMTPL2freq stores IDpol as a factor, one of whose labels is "1e+05".
     if "IDpol" in table:
-        table = table.assign(IDpol=table["IDpol"].astype(object).astype(float))
+        numbers = pd.to_numeric(table["IDpol"].astype(object), errors="coerce")
+        table = table.assign(IDpol=numbers if (numbers % 1 == 0).all() else table["IDpol"])
     for name, column in table.items():
         if pd.api.types.is_datetime64_any_dtype(column):
             continue

@@ -88,6 +88,11 @@ class Family(ABC):
         """Whether means lie between 0 and 1."""
         return self.link.bounds == (0, 1)
 
+    @property
+    def is_of_counts(self) -> bool:
+        """Whether its means are numbers of claims."""
+        return self.exposure_is_offset and self.link.is_multiplicative
+
     def out_of_range(self, y: Floats) -> tuple[Flags, str]:
         """Which targets the family cannot have, and the rule that they break."""
         return y < 0, "must not be negative"

@@ -29,7 +29,7 @@ class Model:
 
     The base is a GLM, a tariff, the rates in the column `baseline`, or nothing. The shift makes the
     predicted total equal the actual one on the training rows. Prices, unlike link values, hold each
-    control at its value in `held`, and carry the `loading` for capped claims.
+    control at its value in `held`, and carry the `markup`.
     """
 
     family: Family
@@ -41,13 +41,16 @@ class Model:
     offset: str | None = None
     baseline: str | None = None
     baseline_is_amount: bool = False
-    loading: float = 1.0
+    loading: float = 1.0  # for the cost beyond a cap
+    trend: float = 1.0  # a stated factor on the expected cost
+    expenses: float = 1.0  # a stated factor from that cost to the price
     held: dict[str, float | str] = field(default_factory=dict)
     longest_exposure: float | None = None  # in training, but for the longest hundredth
     # What is needed to judge it on later experience.
     target: str | None = None
     weight: str | None = None
     key: tuple[str, ...] = ()
+    counts_claims: bool = False  # whether joined claims are counted, and not summed
     cap: float | None = None  # on a single claim, as an amount
     excess_size: float | None = None  # the fitted claims' excess over it, weighted by itself
     fitted_volume: float | None = None
@@ -128,6 +131,15 @@ class Model:
         if not new.all():
             measured[~new] = measure(x[~new])
         return measured
+
+    @property
+    def markup(self) -> float:
+        """What every price is multiplied by."""
+        return self.loading * self.trend * self.expenses
+
+    def scaled(self, trend: float, expenses: float) -> Self:
+        """The model with further stated factors on its prices."""
+        return replace(self, trend=self.trend * trend, expenses=self.expenses * expenses)
 
     @property
     def only_component(self) -> Component | None:
@@ -211,7 +223,7 @@ class Model:
     def linear_predictor(self, table: pd.DataFrame) -> Floats:
         """Each row's price for one unit of exposure, on the link scale."""
         x, given = self.encode(table)
-        return self.predict_link(x) + given + np.log(self.loading)
+        return self.predict_link(x) + given + np.log(self.markup)
 
     def predict(self, table: pd.DataFrame, *, rate: bool = False) -> Floats:
         """The expected target for each row's exposure or, with `rate`, for one unit of it."""

@@ -29,7 +29,7 @@ def contributions(model: Model, table: pd.DataFrame, draws: int) -> pd.DataFrame
     x, given = model.encode(table)
     names = model.schema.names
     free = [j for j, name in enumerate(names) if name not in model.held]
-    shares, base = np.zeros(x.shape, order="F"), model.shift + np.log(model.loading)
+    shares, base = np.zeros(x.shape, order="F"), model.shift + np.log(model.markup)
     for part, weight in _weighted_parts(model) if len(x) else ():
         explainer = _Explainer(model.schema, part, x[0], free, draws)
         own = model.with_new_levels([part], x, explainer.shares)

@@ -56,8 +56,13 @@ class Dislocation:
         return "\n".join(lines)
 
 
-def dislocation(model: Model, table: pd.DataFrame, premium: str, *, is_amount: bool) -> Dislocation:
-    """Compare annual prices with a column of annual premiums, or of amounts for the exposure."""
+def dislocation(
+    model: Model, table: pd.DataFrame, premium: str, *, is_amount: bool, rates: Floats | None = None
+) -> Dislocation:
+    """Compare annual prices with a column of annual premiums, or of amounts for the exposure.
+
+    `rates` are those prices, where they are not the model's own.
+    """
     if not model.family.link.is_multiplicative:
         raise InputError("Dislocation compares amounts, which this model's family does not give.")
     table = as_table(table)
@@ -76,7 +81,9 @@ def dislocation(model: Model, table: pd.DataFrame, premium: str, *, is_amount: b
         refuse_rows(volume == 0, pd.Series(volume, name=model.exposure), rule)
         charged = charged / volume
     x, given = model.encode(table, reads_unused=True)
-    ours = model.loading * model.family.mean(model.predict_link(x) + given)
+    ours = (
+        model.markup * model.family.mean(model.predict_link(x) + given) if rates is None else rates
+    )
     level, cuts = float(volume @ ours / (volume @ charged)), priced_segments(model, table, x, None)
     moves = {
         basis: price_changes(volume, ours / scale, charged, cuts)

@@ -66,7 +66,7 @@ class Edits:
     controls
         The original's tables of controls, which no file lists, with no effect at the held values.
     base
-        On the link scale and without the loading, the base if the user set it.
+        On the link scale and without the markup, the base if the user set it.
     """
 
     schema: Schema
@@ -107,7 +107,7 @@ class Edits:
                 if w.axes != part.axes
             ],
             [name for name in earlier if name not in {table.name for table in tables}],
-            bases[1] - np.log(model.loading) if is_base_edited else None,
+            bases[1] - np.log(model.markup) if is_base_edited else None,
         )
 
     def listed(self, *, is_additive: bool) -> pd.DataFrame:

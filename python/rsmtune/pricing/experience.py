@@ -40,6 +40,10 @@ class Experience:
             raise InputError(
                 "This tariff names no `target` in its base row, so it cannot be judged."
             )
+        if model.counts_claims and claims is None:
+            raise InputError(
+                "This model was fitted to the number of `claims`; give that table too."
+            )
         table = as_table(table)
         present = set(map(str.casefold, table.columns))
         audit = [name for name in audit if name.casefold() in present]
@@ -48,7 +52,12 @@ class Experience:
         roles, found = Roles(model.target, exposure, model.weight, audit=audit), None
         if claims is not None:
             table, roles, found = join_claims(
-                table, roles, claims, model.key, per_claim=is_joined_severity
+                table,
+                roles,
+                claims,
+                model.key,
+                per_claim=is_joined_severity,
+                counted=model.counts_claims,
             )
         roles = replace(roles, categorical=[name for name in audit if name in categorical])
         roles = resolve_roles(roles, table)
@@ -57,7 +66,8 @@ class Experience:
         model.family.check_target(rows, table[roles.target])
         if found is None:
             return cls(table, rows, Claims.of_rows(rows), notes)
-        rows = replace(rows, target=found.totals(len(table))[rows.rows].clip(0))
+        if not model.counts_claims:
+            rows = replace(rows, target=found.totals(len(table))[rows.rows].clip(0))
         return cls(table, rows, found, found.notes + notes)
 
     def excess_over(self, cap: float) -> tuple[Floats, Floats]:

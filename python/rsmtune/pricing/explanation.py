@@ -11,7 +11,7 @@ from rsmtune.pricing.listing import table_columns
 def by_table(model: Model, tables: Tables, table: pd.DataFrame) -> pd.DataFrame:
     """What each rating table adds to each row's link value, with the base."""
     x, given = model.encode(table)
-    terms = {"(base)": np.full(len(x), tables.base + np.log(model.loading))}
+    terms = {"(base)": np.full(len(x), tables.base + np.log(model.markup))}
     for each in tables.tables:
         # A table of held controls alone is the same for every policy, and so part of the base.
         name = " x ".join(table_columns(model, each)) or "(base)"

@@ -7,6 +7,12 @@ from typing import Any
 from rsmtune.models.families import KINDS, Family
 from rsmtune.models.fitted import Model
 
+
+def _truth(text: str) -> bool:
+    # A spreadsheet writes a truth value in capitals.
+    return bool(json.loads(text.lower()))
+
+
 #: By heading in the base row: the field of `Model`, how its text is read, and its name in words.
 _FACTS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "target": ("target", str, "Target"),
@@ -14,10 +20,13 @@ _FACTS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "weight_in": ("weight", str, "Weight column"),
     "offset_in": ("offset", str, "Offset column"),
     "baseline_in": ("baseline", str, "Column of the tariff that these tables correct"),
-    "baseline_is_amount": ("baseline_is_amount", json.loads, "That column is for the exposure"),
+    "baseline_is_amount": ("baseline_is_amount", _truth, "That column is for the exposure"),
     "key": ("key", lambda text: tuple(json.loads(text)), "Columns that join claims to policies"),
+    "counts_claims": ("counts_claims", _truth, "The target is the number of those claims"),
     "cap": ("cap", float, "Each claim was capped at"),
     "loading": ("loading", float, "Loading for the cost beyond that, in the base rate"),
+    "trend_in_base": ("trend", float, "Stated factor for trend, in the base rate"),
+    "expenses_in_base": ("expenses", float, "Stated factor for expenses, in the base rate"),
     "excess_size": ("excess_size", float, "Typical excess over the cap, weighted by its size"),
     "held": ("held", json.loads, "Values at which controls are held"),
     "fitted_exposure": ("fitted_volume", float, "Exposure of the fitted rows"),
@@ -31,7 +40,8 @@ def facts_of(model: Model) -> dict[str, Any]:
     family = model.family
     facts: dict[str, Any] = {"family": family.name, "parameter": family.parameter}
     facts |= {heading: getattr(model, field) for heading, (field, *_) in _FACTS.items()}
-    facts["loading"] = model.loading != 1 and model.loading
+    for heading in ("loading", "trend_in_base", "expenses_in_base"):
+        facts[heading] = facts[heading] != 1 and facts[heading]
     facts["dates"] = [column.name for column in model.schema.columns if column.is_date]
     return {
         heading: value if isinstance(value, str | float) else json.dumps(value, ensure_ascii=False)
@@ -52,8 +62,7 @@ def read_fact(heading: str, text: str) -> dict[str, Any]:
     if heading not in _FACTS:
         return {}
     field, read, _ = _FACTS[heading]
-    # A spreadsheet writes a truth value in capitals.
-    value = read(text.lower() if heading == "baseline_is_amount" else text)
+    value = read(text)
     if read is float and not value > 0:
         raise ValueError(text)
     return {field: value}

@@ -11,13 +11,15 @@ from rsmtune.models.fitted import Model
 from rsmtune.models.tariff.tables import Axis, Table, Tables
 from rsmtune.pricing.facts import facts_of
 
+#: The column that names each row's peril, in a tariff that has several.
+PERIL = "peril"
 _NORMAL_QUANTILE = 1.959964
 _MOST_NAMES = 8
 
 
 def list_rows(model: Model, tables: Tables, rule: str) -> pd.DataFrame:
-    """All tables in one frame, the base first. Held controls and the loading join the base."""
-    base, parts = tables.base + np.log(model.loading), list[pd.DataFrame]()
+    """All tables in one frame, the base first. Held controls and the markup join the base."""
+    base, parts = tables.base + np.log(model.markup), list[pd.DataFrame]()
     for table in tables.tables:
         rows = _table_rows(model, table)
         if not (columns := table_columns(model, table)):
@@ -40,6 +42,13 @@ def list_rows(model: Model, tables: Tables, rule: str) -> pd.DataFrame:
     values = _with_interval(whole["effect"], whole["std_error"], model.family.link.is_additive)
     rest = whole[["exposure", "claims", "cell", "rule"]]
     return pd.concat([keys, values, rest, pd.DataFrame([facts_of(model)])], axis=1)
+
+
+def by_peril(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Each peril's rows. Those of a tariff without perils have an empty name."""
+    if PERIL not in rows:
+        return {"": rows}
+    return {str(name): own for name, own in rows.groupby(PERIL, sort=False)}
 
 
 def table_columns(model: Model, table: Table) -> list[str]:

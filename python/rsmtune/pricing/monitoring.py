@@ -94,14 +94,20 @@ def priced(model: Model, experience: Experience) -> tuple[Floats, Actuals, Float
     model.check_exposure_unit(rows.exposure)
     x, given = model.encode(experience.table, reads_unused=True)
     actuals = Actuals.of(model.family, replace(rows, offset=None))
-    return x[rows.rows], actuals, given[rows.rows] + np.log(model.loading)
+    return x[rows.rows], actuals, given[rows.rows] + np.log(model.loading * model.trend)
 
 
-def evaluate(model: Model, experience: Experience) -> Evaluation:
-    """Compare the prices of some rows with their targets, in all and by segment."""
+def evaluate(model: Model, experience: Experience, rates: Floats | None = None) -> Evaluation:
+    """Compare the prices of some rows, less any expenses, with their targets.
+
+    `rates` are the annual prices of the table's rows, where they are not the model's own.
+    """
     with warnings.catch_warnings(action="ignore"):  # The table of drift counts the same rows.
         x, actuals, given = priced(model, experience)
-    link_value = model.predict_link(x) + given
+    if rates is None:
+        link_value = model.predict_link(x) + given
+    else:
+        link_value = model.family.to_link(rates[experience.rows.rows] / model.expenses)
     whole = Segments("", "", np.zeros(len(x), dtype=np.int64), ["all"])
     cuts = priced_segments(model, experience.table, x, experience.rows.audit)
     totals = _totals(model, experience, actuals, link_value, [whole, *cuts])
@@ -111,7 +117,12 @@ def evaluate(model: Model, experience: Experience) -> Evaluation:
     )
     drift = _drift(model.schema, x, actuals.volume)
     drift = drift[~drift["column"].isin(hidden_columns(model, experience.table))]
-    return Evaluation(overall, totals[1:].reset_index(drop=True), drift, experience.notes)
+    notes = list(experience.notes)
+    if model.expenses != 1:
+        notes.append(
+            f"Expected costs leave out the stated factor of {model.expenses:g} for expenses."
+        )
+    return Evaluation(overall, totals[1:].reset_index(drop=True), drift, notes)
 
 
 def _totals(

@@ -19,13 +19,15 @@ from rsmtune.models.fitted import Model
 from rsmtune.models.tariff.tables import Axis, Table, Tables
 from rsmtune.pricing.facts import NUMERIC_FACTS, family_of, read_fact
 from rsmtune.pricing.labels import Span, check_of, span_of
+from rsmtune.pricing.listing import PERIL
+from rsmtune.pricing.perils import PerilTariffs
 from rsmtune.pricing.sheets import Row, rows_in_file, rows_in_frame
 from rsmtune.pricing.tariff import Tariff
 
 TARIFF_ENDINGS = (".xlsx", ".csv", ".ods")
 
 
-def read_tariff(path: str | Path, *, encoding: str | None = None) -> Tariff:
+def read_tariff(path: str | Path, *, encoding: str | None = None) -> Tariff | PerilTariffs:
     """Read rating tables that `export` wrote, with any edits.
 
     A gap, an overlap or a bad number is refused, with its sheet and cell.
@@ -39,12 +41,22 @@ def read_tariff(path: str | Path, *, encoding: str | None = None) -> Tariff:
     """
     path = Path(path).expanduser()
     require_ending(path, "rating tables", TARIFF_ENDINGS)
-    return _tariff(rows_in_file(path, encoding))
+    return _tariffs(rows_in_file(path, encoding))
 
 
-def tariff_of_table(table: pd.DataFrame) -> Tariff:
-    """The tariff of a data frame like `Tariff.table`."""
-    return _tariff(rows_in_frame(table))
+def names_tariff_file(path: Path) -> bool:
+    """Whether a path is meant as a file of rating tables, and not as a study's folder."""
+    return path.is_file() or (path.suffix.lower() in TARIFF_ENDINGS and not path.exists())
+
+
+def tariff_of_table(table: pd.DataFrame) -> Tariff | PerilTariffs:
+    """The tariff of a data frame like its `table`."""
+    return _tariffs(rows_in_frame(table))
+
+
+def as_listed(tariff: Tariff) -> Tariff:
+    """A tariff as its file gives it: with controls at their held values, and rows for gaps."""
+    return _tariff(rows_in_frame(tariff.table))
 
 
 @dataclass(frozen=True)
@@ -63,34 +75,47 @@ class _Side:
         return sorted(keys) if self.is_numeric else keys
 
 
+def _tariffs(sheets: list[list[Row]]) -> Tariff | PerilTariffs:
+    if not any(row.text(PERIL) for rows in sheets for row in rows):
+        return _tariff(sheets)
+    # A peril's rows stay apart by sheet, since a row that names no table follows the one above.
+    perils: dict[str, list[list[Row]]] = {}
+    for rows in sheets:
+        for key, own in _grouped([rows], PERIL).items():
+            perils.setdefault(key, []).append(own)
+    return PerilTariffs({own[0][0].text(PERIL): _tariff(own) for own in perils.values()})
+
+
 def _tariff(sheets: list[list[Row]]) -> Tariff:
-    groups = _by_table(sheets)
+    groups = _grouped(sheets, "table")
     base_rows = groups.pop("base", [])
     if len(base_rows) != 1:
         if base_rows:
             base_rows[1].refuse("table", "this is a second base rate.")
-        source = next(rows for rows in sheets if rows)[0].source.partition(", sheet")[0]
-        raise InputError(f"{source} has no row of the table `base`.")
+        first = next(rows for rows in sheets if rows)[0]
+        source = first.source.partition(", sheet")[0]
+        peril = f" for the peril {first.text(PERIL)!r}" if first.text(PERIL) else ""
+        raise InputError(f"{source} has no row of the table `base`{peril}.")
     model, dates = _bare_model(base := base_rows[0])
     is_additive = model.family.link.is_additive
     sides = {name: _sides(rows, dates) for name, rows in groups.items()}
     schema = _schema(groups, sides, dates)
     tables = [_table(groups[name], sides[name], schema, is_additive) for name in groups]
     error = base.number_in("std_error")
-    start = _effect(base, is_additive) - np.log(model.loading)
+    start = _effect(base, is_additive) - np.log(model.markup)
     whole = Tables(float(start), None if np.isnan(error) else error, tables)
     return Tariff(replace(model, schema=schema, members=(whole,)), whole)
 
 
-def _by_table(sheets: list[list[Row]]) -> dict[str, list[Row]]:
-    """The rows by their table's name. An inserted row that names none belongs to the one above."""
+def _grouped(sheets: list[list[Row]], heading: str) -> dict[str, list[Row]]:
+    """The rows by their table or peril. A row that names none belongs to the one above."""
     groups: dict[str, list[Row]] = {}
     for rows in sheets:
         name = ""
         for row in rows:
-            name = row.text("table").casefold() or name
+            name = row.text(heading).casefold() or name
             if not name:
-                row.refuse("table", "this row names no table.")
+                row.refuse(heading, f"this row names no {heading}.")
             groups.setdefault(name, []).append(row)
     return groups
 

@@ -16,8 +16,12 @@ _MOST_PERIODS = 8
 def review(
     actuals: Actuals, link_values: Mapping[str, Floats], cuts: list[Segments]
 ) -> dict[str, pd.DataFrame]:
-    """Tables by name. The model's rival is the tariff in force where there is one, else the GLM."""
-    rivals = [name for name in ("baseline", "glm") if name in link_values]
+    """Tables by name.
+
+    The model's rival is the tariff in force where there is one, and else the GLM. That of a
+    product is its frequency times one flat cost.
+    """
+    rivals = [name for name in ("baseline", "glm", "frequency") if name in link_values]
     metrics = [
         {"of": n} | {m: f(actuals, s) for m, f in METRICS.items()} for n, s in link_values.items()
     ]

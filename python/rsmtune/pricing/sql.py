@@ -1,7 +1,7 @@
 """A tariff as one query, which SQLite, DuckDB and PostgreSQL all run."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -16,15 +16,26 @@ from rsmtune.pricing.formulas import rate_formula
 FIRST_LINE = "-- A tariff from rsmtune: the annual rate of each row of the table policies."
 
 
-def tariff_query(model: Model, rows: pd.DataFrame) -> str:
-    """The query for a model's rows of `Tariff.table`."""
+def tariff_query(models: Mapping[str, Model], rows: Mapping[str, pd.DataFrame]) -> str:
+    """The query for each peril's model and rows of `Tariff.table`. A lone one has no name."""
+    names = {
+        peril: _quoted(f"{peril}: annual_rate", '"') if peril else "annual_rate" for peril in rows
+    }
+    rates = "".join(f"  {_rate(models[peril], rows[peril])} AS {names[peril]},\n" for peril in rows)
+    query = f"SELECT\n{rates}  policies.*\nFROM policies"
+    if "" not in rows:
+        total = " + ".join(f"priced.{name}" for name in names.values())
+        query = f"SELECT {total} AS annual_rate, priced.*\nFROM (\n{query}\n) AS priced"
+    return f"{FIRST_LINE}\n{query};\n"
+
+
+def _rate(model: Model, rows: pd.DataFrame) -> str:
     value = "addition" if "addition" in rows else "relativity"
     dates = {column.name for column in model.schema.columns if column.is_date}
     terms = [_as_double(_number(rows[value].iloc[0]))]
     for _, own in rows[1:].groupby("table", sort=False):
         terms.append(_case(own.rename(columns={value: "value"}), 1, dates, "  "))
-    rate = rate_formula(model, terms, lambda name: _as_double(_column(name)), "\n  ")
-    return f"{FIRST_LINE}\nSELECT\n  {rate} AS annual_rate,\n  policies.*\nFROM policies;\n"
+    return rate_formula(model, terms, lambda name: _as_double(_column(name)), "\n  ")
 
 
 def _quoted(text: str, quote: str) -> str:

@@ -11,23 +11,19 @@ from rsmtune.data.columns import Floats, as_table
 from rsmtune.data.schema import Schema
 from rsmtune.doe.frames import require_count
 from rsmtune.errors import InputError
-from rsmtune.io.writing import headings, refuse_replacing, replacing, require_ending, write_table
 from rsmtune.models.fitted import Model
 from rsmtune.models.tariff.tables import Tables
 from rsmtune.pricing.dislocation import Dislocation, dislocation
 from rsmtune.pricing.experience import Experience
 from rsmtune.pricing.explanation import as_factors, by_table
-from rsmtune.pricing.labels import check_of
+from rsmtune.pricing.exporting import export_rows
 from rsmtune.pricing.listing import list_cells, list_rows, table_columns
 from rsmtune.pricing.monitoring import Evaluation, evaluate
-from rsmtune.pricing.sheets import VALUE_HEADINGS, mark_of_prices, rows_in_frame, was_edited
-from rsmtune.pricing.sql import FIRST_LINE, tariff_query
-from rsmtune.pricing.workbook import INDEX_TITLE, write_tariff_workbook
 
 
 @dataclass(frozen=True, repr=False)
 class Tariff:
-    """Rating tables. `model` lends them its columns, its held controls and its loading.
+    """Rating tables. `model` lends them its columns, its held controls and its markup.
 
     Tables that stand for a recipe and the model behind it read the columns that go into that
     recipe, and say so in `precedes_recipe`.
@@ -69,7 +65,7 @@ class Tariff:
         """The tariff's price for each row's exposure or, with `rate`, for one unit of it."""
         model = self.model
         x, given = model.encode(table)
-        eta = self.tables.predict_link(x) + given + np.log(model.loading)
+        eta = self.tables.predict_link(x) + given + np.log(model.markup)
         return model.family.expected(eta, model.exposures(table, rate=rate))
 
     @property
@@ -104,7 +100,7 @@ class Tariff:
 
     @property
     def base_effect(self) -> float:
-        """The listed base on the link scale, with the loading and any held controls."""
+        """The listed base on the link scale, with the markup and any held controls."""
         first = self.table.iloc[0]
         return float(first["addition"] if "addition" in first else np.log(first["relativity"]))
 
@@ -129,30 +125,8 @@ class Tariff:
         With `digits`, the relativities are `rounded` first. A file that holds anything but unedited
         rating tables is replaced only with `overwrite`.
         """
-        path = Path(path).expanduser()
-        require_ending(path, "rating tables", (".csv", ".xlsx", ".sql"))
-        refuse_replacing(path, "rating tables", _holds_rating_tables, overwrite=overwrite)
-        has_tables = path.exists() and path.stat().st_size and path.suffix.lower() != ".sql"
-        if has_tables and not overwrite and was_edited(path):
-            raise InputError(
-                f"{path} has been edited since it was exported. Choose another name, or use "
-                "`overwrite` to replace it."
-            )
-        table = self.table if digits is None else self.rounded(digits).table
-        if digits is not None and "relativity" in table:
-            # The way through the logarithm leaves an error in the last place.
-            table.loc[1:, "relativity"] = table["relativity"].round(digits)
-        if path.suffix.lower() == ".sql":
-            with replacing(path) as draft:
-                draft.write_text(tariff_query(self.model, table), encoding="utf-8", newline="")
-            return
-        names = table.filter(regex=r"^band_\d+$").itertuples(index=False)
-        checks = list(map(check_of, names, table["cell"]))
-        table["check"] = [mark_of_prices(rows_in_frame(table)), *checks[1:]]
-        if path.suffix.lower() == ".csv":
-            write_table(table, path)
-        else:
-            write_tariff_workbook(self.model, table, path)
+        rows = (self if digits is None else self.rounded(digits)).table
+        export_rows(rows, {"": self.model}, path, overwrite=overwrite, digits=digits)
 
     def shifted(self, shift: float) -> Self:
         """The same tariff with its base moved on the link scale."""
@@ -163,13 +137,3 @@ def own_tariff(model: Model) -> Tariff | None:
     """The tariff that a model is, if it is one."""
     only = model.only_component
     return Tariff(model, only).shifted(model.shift) if isinstance(only, Tables) else None
-
-
-def _holds_rating_tables(path: Path) -> bool:
-    if path.suffix.lower() == ".sql":
-        return path.read_text(encoding="utf-8").startswith(FIRST_LINE)
-    sheets = headings(path)
-    # An index and the sheet that prices a policy come first.
-    if sheets[0][:1] == [INDEX_TITLE]:
-        sheets = sheets[2:]
-    return all(names[:1] == ["table"] and set(VALUE_HEADINGS) & set(names) for names in sheets)

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 import pandas as pd
 
 from rsmtune.chart import Chart, marks
-from rsmtune.findings import SearchFindings
+from rsmtune.models.families import Family
 from rsmtune.pricing.segments import total_interval
 from rsmtune.report.experiment import Named
 
 NAMES = {
     "glm": "GLM",
     "baseline": "tariff in force",
+    "frequency": "frequency alone",
+    "null": "flat rate",
     "rating_tables": "rating tables",
     "unedited": "before the edits",
 }
@@ -22,14 +24,16 @@ def _lines(table: pd.DataFrame, x: str, series: Mapping[str, str]) -> list[pd.Da
     return [marks("line", table[x], table[column], name) for column, name in series.items()]
 
 
-def model_charts(result: SearchFindings) -> Named:
+def model_charts(review: Mapping[str, pd.DataFrame], family: Family) -> Named:
     """The charts of the whole model, on the test rows, with their names."""
-    review, model = result.review, result.model
-    assert model is not None
     lift, lorenz = review["lift"], review["lorenz"]
-    shown = {name: NAMES.get(name, name) for name in ("model", "glm", "baseline") if name in lift}
+    shown = {
+        name: NAMES.get(name, name)
+        for name in ("model", "glm", "baseline", "frequency")
+        if name in lift
+    }
     rates = (lift["actual"], lift["model"], lift["std_error"] ** 2)
-    low, high = total_interval(model.family, *(each.to_numpy() for each in rates))
+    low, high = total_interval(family, *(each.to_numpy() for each in rates))
     span = {"low": low, "high": high}
     layers = [
         *_lines(lift, "band", shown),

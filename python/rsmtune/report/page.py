@@ -1,8 +1,10 @@
 """The report: one HTML page that needs nothing else."""
 
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,12 @@ import pandas as pd
 
 from rsmtune.chart import Chart
 from rsmtune.findings import FactorialFindings, Findings, SearchFindings
+from rsmtune.io.writing import refuse_replacing, replacing
 from rsmtune.pricing.tariff import Tariff
 from rsmtune.report import summaries
 from rsmtune.report.experiment import experiment_charts, main_surface
 from rsmtune.report.model import NAMES, largest_departures, model_charts
-from rsmtune.report.tariff import ROW, tariff_charts
+from rsmtune.report.tariff import ROW, size_chart, tariff_charts
 
 _BY_COLUMN = [kind for place in ROW for kind in place]
 _OF_THE_TARIFF = ("sizes", "map", "heat_map")
@@ -24,12 +27,18 @@ def all_charts(result: Findings) -> dict[str, Chart]:
     """Every chart of a result."""
     charts = dict(experiment_charts(result))
     if isinstance(result, SearchFindings) and result.review:
-        charts |= dict(model_charts(result)) | dict(tariff_charts(result))
+        assert result.tariff is not None
+        charts |= dict(model_charts(result.review, result.tariff.model.family))
+        if result.sizes is not None:
+            charts["sizes"] = size_chart(result.sizes)
+        coordinates = result.study["roles"].get("coordinates") or ()
+        charts |= dict(tariff_charts(result.tariff, result.review, coordinates))
     return charts
 
 
 @cache
-def _template(name: str) -> Any:
+def template(name: str) -> Any:
+    """One of this package's page templates."""
     import jinja2
 
     loader = jinja2.PackageLoader("rsmtune.report", ".")
@@ -85,17 +94,25 @@ def _opening(result: Findings) -> dict[str, Any]:
     }
 
 
-def is_report(path: Path) -> bool:
-    """Whether a file is a page that `render_page` made."""
+def write_page(path: str | Path, render: Callable[[], str], *, overwrite: bool) -> None:
+    """Write a report. A file that is no earlier one is replaced only with `overwrite`."""
+    path = Path(path).expanduser()
+    refuse_replacing(path, "a report", _is_report, overwrite=overwrite)
+    page = render()
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
-        return b"<title>Tuning report" in file.read(1000)
+        return bool(re.search(rb"<title>(Tuning|Tariff) report", file.read(1000)))
 
 
 def notebook_summary(result: Findings, charts: Mapping[str, Chart]) -> str:
     """The page's opening and two charts, for Jupyter."""
     names = ("sensitivity" if "sensitivity" in charts else "effects", "lift")
     shown = [charts[name]._repr_svg_() for name in names if name in charts]
-    opening = _template("opening.html").render(
+    opening = template("opening.html").render(
         _opening(result), notes=result.notes, with_settings=True
     )
     return "".join([opening, *shown])
@@ -114,14 +131,31 @@ def _factor_rows(charts: Mapping[str, Chart]) -> dict[str, list[str | None]]:
     }
 
 
-def _sections(result: Findings, charts: Mapping[str, Chart]) -> dict[str, list[str]]:
-    """The names of the charts in each part of the page, but for those in the factors' rows."""
-    experiment = [name for name, _ in experiment_charts(result)]
-    kinds = {name: name.partition(":")[0] for name in charts if name not in experiment}
+def tariff_parts(tariff: Tariff, charts: Mapping[str, Chart]) -> dict[str, Any]:
+    """What the page says of a tariff, and where each chart of it or of its model goes."""
+    rows, kinds = _factor_rows(charts), {name: name.partition(":")[0] for name in charts}
+    of_tariff = [name for name, kind in kinds.items() if kind in _OF_THE_TARIFF]
+    of_model = [n for n, kind in kinds.items() if kind not in (*_OF_THE_TARIFF, *_BY_COLUMN)]
+    in_rows = [name for names in rows.values() for name in names if name]
     return {
-        "tariff": [name for name, kind in kinds.items() if kind in _OF_THE_TARIFF],
-        "model": [n for n, kind in kinds.items() if kind not in (*_OF_THE_TARIFF, *_BY_COLUMN)],
-        "experiment": experiment,
+        "tariff": tariff,
+        "tables_in_brief": _tables_in_brief(tariff),
+        "rows": rows,
+        "has_experience": "actual_expected" in kinds.values(),
+        "of_tariff": of_tariff,
+        "of_model": of_model,
+        "shown": [*in_rows, *of_tariff, *of_model],
+    }
+
+
+def drawn_charts(
+    charts: Mapping[str, Chart], names: Sequence[str], deadline: float = inf
+) -> dict[str, tuple[str, str]]:
+    """The SVG and the caption of each named chart that can be drawn by the `deadline`."""
+    return {
+        name: (charts[name]._repr_svg_(), charts[name].caption)
+        for name in names
+        if time.monotonic() < deadline
     }
 
 
@@ -135,33 +169,29 @@ def render_page(
     result: Findings, charts: Mapping[str, Chart], study_file: str, deadline: float
 ) -> str:
     """The whole page. Charts that are not drawn by `deadline` are counted and left out."""
-    rows, sections = _factor_rows(charts), _sections(result, charts)
-    shown = [name for names in rows.values() for name in names if name]
-    shown += [name for names in sections.values() for name in names]
-    drawn = {
-        name: (charts[name]._repr_svg_(), charts[name].caption)
-        for name in shown
-        if time.monotonic() < deadline
-    }
     search = result if isinstance(result, SearchFindings) else None
+    experiment = [name for name, _ in experiment_charts(result)]
+    others = {name: chart for name, chart in charts.items() if name not in experiment}
+    parts = tariff_parts(search.tariff, others) if search and search.tariff else {}
+    shown = [*parts.get("shown", ()), *experiment]
+    drawn = drawn_charts(charts, shown, deadline)
     review, surface, study = search and search.review, main_surface(result), result.study
     facts = {"data (SHA-256)": study.get("data"), "splits (SHA-256)": study.get("splits")}
     facts |= {"seed": study["seed"], **result.versions}
+    target = study.get("roles", {}).get("target")
     if surface:
         shape = surface.canonical()
         axes = {"eigenvalue": shape.eigenvalues, **dict(shape.eigenvectors.iterrows())}
         point = shape.stationary_point.map("{:.3g}".format)
-    return _template("page.html").render(
+    return template("page.html").render(
         _opening(result),
         result=result,
         leaderboard=search and search.leaderboard,
         decision=result.decision if isinstance(result, FactorialFindings) else None,
         notes=result.notes,
-        target=study.get("roles", {}).get("target"),
-        tariff=search and search.tariff,
-        tables_in_brief=_tables_in_brief(search.tariff) if search and search.tariff else None,
-        rows=rows,
-        sections=sections,
+        title=f"Tuning report: {target}" if target else "Tuning report",
+        parts=parts,
+        experiment=experiment,
         drawn=drawn,
         undrawn=len(shown) - len(drawn),
         surface=surface

@@ -14,7 +14,12 @@ _VERDICTS = {
     "no_gain": "tuning brought no gain worth having",
     "inconclusive": "a gain over the default setting is neither shown nor ruled out",
 }
-_RIVALS = {"baseline": "the tariff in force", "glm": "the GLM", "null": "a flat rate"}
+_RIVALS = {
+    "baseline": "the tariff in force",
+    "glm": "the GLM",
+    "frequency": "its frequency alone",
+    "null": "a flat rate",
+}
 _PLACES = ("first", "second", "third", "fourth")
 _EFFECTS_SHOWN, _EDITS_SHOWN = 5, 12
 
@@ -41,7 +46,8 @@ def _effect_lines(effects: pd.DataFrame) -> list[str]:
     return [f"  {term:<{width}}  {interval(*values)}" for term, *values in rows]
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
+    """Names as a sentence lists them."""
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -53,16 +59,15 @@ def _standing(gain: float, low: float, high: float) -> str:
     return "is ahead of {} within the noise" if gain > 0 else "is behind {} within the noise"
 
 
-def _ranking(gains: pd.DataFrame) -> str:
+def ranking(gains: pd.DataFrame, subject: str = "model") -> str:
     """The model's place among its rivals, from their rows of the comparisons. Bad news is first."""
     standings: dict[str, list[str]] = {}
     for rival, *gain in gains.sort_values("gain", kind="stable").itertuples():
         standings.setdefault(_standing(*gain), []).append(_RIVALS[rival])
     place = _PLACES[int((gains["gain"] < 0).sum())]
-    clauses = [standing.format(_listed(names)) for standing, names in standings.items()]
-    return (
-        f"On the test rows the model ranks {place} of {len(gains) + 1}: it {'; it '.join(clauses)}."
-    )
+    clauses = [standing.format(listed(names)) for standing, names in standings.items()]
+    rank = f"On the test rows the {subject} ranks {place} of {len(gains) + 1}"
+    return f"{rank}: it {'; it '.join(clauses)}."
 
 
 def headlines(result: SearchFindings) -> list[str]:
@@ -72,13 +77,20 @@ def headlines(result: SearchFindings) -> list[str]:
     meaning = _VERDICTS[result.verdict] if result.default else "nothing was varied"
     better = [_RIVALS[rival] for rival in rivals.index[rivals["gain"] < 0]]
     if better and result.verdict == "improved":
-        meaning += f", but not {_listed(better)}"
+        meaning += f", but not {listed(better)}"
     verdict = f"Verdict: {result.verdict} ({meaning})."
     if result.edits is not None:
         gain, low, high = gains.loc["unedited"]
         # Subtracting from zero shows no cost as +0, where a change of sign would give -0.
         verdict = f"The edits cost {interval(0 - gain, 0 - high, 0 - low)} in test deviance."
-    return [_ranking(rivals), verdict] if len(rivals) else [verdict]
+    return [ranking(rivals), verdict] if len(rivals) else [verdict]
+
+
+def findings_in_brief(result: SearchFindings) -> list[str]:
+    """What a reader of a combination must know of one of its studies."""
+    ranked, *_, verdict = headlines(result)
+    lines = [ranked] if result.edits is None else [ranked, verdict]
+    return lines + _held_lines(result)
 
 
 def evidence_lines(result: SearchFindings) -> list[str]:
@@ -192,6 +204,11 @@ def model_lines(result: Findings) -> list[str]:
         lines.append(
             f"Prices carry a loading of {model.loading:.4f} for the cost that was not fitted."
         )
+    return lines + _held_lines(result)
+
+
+def _held_lines(result: Findings) -> list[str]:
+    lines, model = [], result.model
     if model and model.held:
         lines.append(f"Prices hold {_setting(model.held)}.")
     if result.refitted:

@@ -1,11 +1,13 @@
 """Charts of the tariff: a row for each rating factor, and the tables of two columns."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
 from rsmtune.chart import Chart, marks
-from rsmtune.findings import SearchFindings
 from rsmtune.pricing.segments import MOST_LEVELS
+from rsmtune.pricing.tariff import Tariff
 from rsmtune.report.experiment import Named
 from rsmtune.report.model import MOST_COLUMNS
 
@@ -14,28 +16,40 @@ ROW = (("one_way",), ("relativities", "partial_dependence"), ("stability", "actu
 _MOST_HEAT_MAPS, _MOST_HEAT_LINES = 12, 40
 # The tallest bar of exposure reaches this share of the highest rate.
 _BAR_HEIGHT = 0.5
+# What a row counts as where its exposure is not known.
+_SOME_EXPOSURE = 1e-9
 
 
-def tariff_charts(result: SearchFindings) -> Named:
-    """The curve of sizes, the heat maps, and each column's charts, named ``kind:column``."""
-    assert result.tariff is not None
-    if result.sizes is not None:
-        cells, deviance = result.sizes["cells"], result.sizes["deviance"]
-        labels = ("Accuracy against size", "Cells in the tariff", "Validation deviance")
-        caption = "Choose a size with max_cells. The last point is the size without a bound."
-        layers = [marks("line", cells, deviance), marks("point", cells, deviance)]
-        yield "sizes", Chart.of(labels, layers, caption=caption)
-    review, rows = result.review, result.tariff.table
+def size_chart(sizes: pd.DataFrame) -> Chart:
+    """The curve of accuracy against cells."""
+    cells, deviance = sizes["cells"], sizes["deviance"]
+    labels = ("Accuracy against size", "Cells in the tariff", "Validation deviance")
+    caption = "Choose a size with max_cells. The last point is the size without a bound."
+    layers = [marks("line", cells, deviance), marks("point", cells, deviance)]
+    return Chart.of(labels, layers, caption=caption)
+
+
+def tariff_charts(
+    tariff: Tariff, review: dict[str, pd.DataFrame], coordinates: Collection[str]
+) -> Named:
+    """The heat maps, and each column's charts, named ``kind:column``. A `review` may be empty."""
+    rows = tariff.table
     measure = "addition" if "addition" in rows else "relativity"
     columns = rows.filter(regex=r"^column_\d+$").notna().sum(axis=1)
-    ratios = review["actual_expected"]
-    audits = ratios.loc[ratios["role"] == "audit", "column"].unique()
-    for column in (*audits, *review["importance"]["column"].head(MOST_COLUMNS)):
-        yield from _experience(review, column, is_audit=column in audits)
-        yield from _dependence(review["partial_dependence"], column, measure)
-        if (columns == 1).any():
-            yield from _relativities(rows[(columns == 1) & (rows["column_1"] == column)], measure)
-    coordinates = set(result.study["roles"].get("coordinates") or ())
+    one_way = (
+        dict(list(rows[columns == 1].groupby("column_1", sort=False))) if columns.any() else {}
+    )
+    audits, features = [], list(one_way)
+    if review:
+        ratios = review["actual_expected"]
+        audits = list(ratios.loc[ratios["role"] == "audit", "column"].unique())
+        features = list(review["importance"]["column"])
+    for column in (*audits, *features[:MOST_COLUMNS]):
+        if review:
+            yield from _experience(review, column, is_audit=column in audits)
+            yield from _dependence(review["partial_dependence"], column, measure)
+        if column in one_way:
+            yield from _relativities(one_way[column], measure)
     pairs = [own for _, own in rows[columns == 2].groupby("table", sort=False)]
     # A map comes first, and then the interactions that move prices most.
     pairs.sort(key=lambda own: (own["column_1"].iloc[0] not in coordinates, -_spread(own, measure)))
@@ -89,7 +103,8 @@ def _dependence(dependence: pd.DataFrame, column: str, measure: str) -> Named:
 
 
 def _relativities(rows: pd.DataFrame, measure: str) -> Named:
-    if (rows := rows[rows["exposure"] > 0]).empty:
+    # A row whose exposure is not known is shown.
+    if (rows := rows[rows["exposure"] != 0].fillna({"exposure": 0})).empty:
         return
     column, has_bands = rows["column_1"].iloc[0], rows["from_1"].notna().any()
     if not has_bands:
@@ -104,12 +119,13 @@ def _relativities(rows: pd.DataFrame, measure: str) -> Named:
 
 
 def _spread(rows: pd.DataFrame, measure: str) -> float:
-    return float(rows["exposure"] @ (rows[measure] - _neutral(measure)) ** 2)
+    return float(rows["exposure"].fillna(0) @ (rows[measure] - _neutral(measure)) ** 2)
 
 
 def _heat_map(rows: pd.DataFrame, measure: str, *, is_map: bool) -> Named:
     """A table of two columns. Where no policy is, it is left blank."""
     first, second = rows["column_1"].iloc[0], rows["column_2"].iloc[0]
+    rows = rows.fillna({"exposure": _SOME_EXPOSURE})
     for band in ("band_1", "band_2"):
         exposure = rows.groupby(band)["exposure"].sum().nlargest(_MOST_HEAT_LINES)
         rows = rows[rows[band].isin(exposure.index[exposure > 0])]

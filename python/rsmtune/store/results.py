@@ -89,6 +89,7 @@ def _search_summary(result: SearchFindings) -> dict[str, Any]:
         "test_actual_over_expected": result.test_actual_over_expected,
         "fallback": result.fallback,
         "cut_short_at": result.cut_short_at,
+        "claim_rows": result.claim_rows,
     }
 
 
@@ -126,10 +127,10 @@ def read_result(
         with reading(path / "study.json"):
             model = _with_roles(model, study["arguments"], summary["notes"])
     with reading(path / "tables.json"):
-        tables = {name: _frame(columns) for name, columns in stored["tables"].items()}
-        review = {name: _frame(columns) for name, columns in stored["review"].items()}
+        tables = {name: stored_frame(columns) for name, columns in stored["tables"].items()}
+        review = {name: stored_frame(columns) for name, columns in stored["review"].items()}
         fits = stored["surfaces"].items()
-        surfaces = {stage: fit_surface(_frame(fit.pop("runs")), **fit) for stage, fit in fits}
+        surfaces = {stage: fit_surface(stored_frame(fit.pop("runs")), **fit) for stage, fit in fits}
     # A search that went on and was stopped again has later runs in its journal than in its result.
     numbers = set(tables["runs"]["run"])
     with reading(path / "summary.json"):
@@ -170,6 +171,7 @@ def read_result(
             test_actual_over_expected=summary["test_actual_over_expected"],
             fallback=summary.get("fallback", _fallback_in(summary["notes"])),
             cut_short_at=summary.get("cut_short_at", _cut_short_in(summary["notes"])),
+            claim_rows=summary.get("claim_rows"),
             comparisons=tables["comparisons"],
             region=pd.DataFrame(stored["tables"]["region"], dtype=object),
             leaderboard=tables.get("leaderboard"),
@@ -183,7 +185,8 @@ def read_result(
         )
 
 
-def _frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
+def stored_frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
+    """A table from its columns, as JSON holds them."""
     gaps = {name for name, values in columns.items() if all(v is None for v in values)}
     return pd.DataFrame(columns).assign(**dict.fromkeys(gaps, np.nan))
 

@@ -13,7 +13,6 @@ from rsmtune.chart import Chart
 from rsmtune.data.columns import Floats
 from rsmtune.errors import InputError
 from rsmtune.findings import FactorialFindings, Findings, SearchFindings, badness
-from rsmtune.io.writing import refuse_replacing, replacing
 from rsmtune.models.cann import export
 from rsmtune.models.fitted import Model
 from rsmtune.pricing import explain, monitoring
@@ -23,10 +22,12 @@ from rsmtune.pricing.experience import Experience
 from rsmtune.pricing.explanation import as_factors
 from rsmtune.pricing.tariff import own_tariff
 from rsmtune.report import summaries
-from rsmtune.report.page import all_charts, is_report, notebook_summary, render_page
+from rsmtune.report.page import all_charts, notebook_summary, render_page, write_page
+from rsmtune.store.combinations import holds_combination, read_combination
 from rsmtune.store.folder import open_folder
 from rsmtune.store.identity import study_file
 from rsmtune.store.results import read_result, write_result
+from rsmtune.study.combination import Combination
 
 
 class Usable(Findings):
@@ -133,11 +134,7 @@ class Usable(Findings):
 
         A file that is no earlier report is replaced only with `overwrite`.
         """
-        path = Path(path).expanduser()
-        refuse_replacing(path, "a report", is_report, overwrite=overwrite)
-        page = self._page(deadline)
-        with replacing(path) as draft:
-            draft.write_text(page, encoding="utf-8")
+        write_page(path, partial(self._page, deadline), overwrite=overwrite)
 
     def _page(self, deadline: float) -> str:
         return render_page(self, self.charts, study_file(self.study), deadline)
@@ -206,6 +203,8 @@ class Result(SearchFindings, Usable):
     fallback, cut_short_at
         ``"default"`` or ``"glm"`` if that model was kept for want of another; and the time limit,
         if it cut the study short.
+    claim_rows
+        Fingerprints by which `combine` tells whether two studies share their test rows.
     leaderboard, ensemble, curve
         From `auto`: each model's best run, the final members, and the loss against the budget.
     study
@@ -264,8 +263,10 @@ class FactorialResult(FactorialFindings, Usable):
         return summaries.describe_factorial(self)
 
 
-def load_result(folder: str | Path, *, trusted: Sequence[str] = ()) -> Result | FactorialResult:
-    """Open a finished study's folder. Nothing in it is run as code.
+def load_result(
+    folder: str | Path, *, trusted: Sequence[str] = ()
+) -> Result | FactorialResult | Combination:
+    """Open the folder of a finished study or a combination. Nothing in it is run as code.
 
     Parameters
     ----------
@@ -276,4 +277,7 @@ def load_result(folder: str | Path, *, trusted: Sequence[str] = ()) -> Result | 
         hold. An error lists those that are needed.
     """
     names = [trusted] if isinstance(trusted, str) else trusted
-    return read_result(Path(folder).expanduser(), names, Result, FactorialResult)
+    path = Path(folder).expanduser()
+    if holds_combination(path):
+        return Combination(read_combination(path, names))
+    return read_result(path, names, Result, FactorialResult)

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import tomllib
 from contextlib import closing
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -21,25 +20,25 @@ from rsmtune.evaluation.final_fit import FinalFit, FinalModel
 from rsmtune.evaluation.finishing import Handover
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.partition import Partition
-from rsmtune.evaluation.preparation import prepare
 from rsmtune.models.fitted import Model
 from rsmtune.models.tariff.fitting import TariffFit
 from rsmtune.models.tariff.learner import TariffLearner
 from rsmtune.models.tariff.options import TariffOptions
 from rsmtune.models.training import Training
 from rsmtune.pricing.edits import Edits
+from rsmtune.pricing.perils import PerilTariffs
 from rsmtune.pricing.reading import read_tariff, tariff_of_table
 from rsmtune.pricing.revising import refitted_tables
 from rsmtune.pricing.tariff import Tariff, own_tariff
 from rsmtune.search.loop import one_thread
-from rsmtune.spec import AUTO, GIVEN, TUNE, Execution, Roles, Splits, Target
-from rsmtune.store.identity import study_file
+from rsmtune.spec import Execution
+from rsmtune.study.repeating import partition_of
 from rsmtune.study.result import Result, load_result
 
 
 def revise(
     result: Result | str | Path,
-    edited: Tariff | pd.DataFrame | str | Path,
+    edited: Tariff | PerilTariffs | pd.DataFrame | str | Path,
     table: Any,
     *,
     claims: Any = None,
@@ -63,43 +62,29 @@ def revise(
     """
     study = load_result(result) if isinstance(result, str | Path) else result
     if not isinstance(study, Result) or study.tariff is None or study.model is None:
-        raise InputError("Only a result of `tune` or `auto` has a tariff to revise.")
-    if isinstance(edited, Tariff):
+        raise InputError(
+            "Only a result of `tune` or `auto` has a tariff to revise. Revise the parts of a "
+            "combination, and then combine them again."
+        )
+    if isinstance(edited, Tariff | PerilTariffs):
         edited = edited.table
     theirs = tariff_of_table(edited) if isinstance(edited, pd.DataFrame) else read_tariff(edited)
+    # Tables without the facts of their base row tell only their link, and not their family.
+    if not isinstance(theirs, Tariff) or (
+        theirs.model.target and theirs.model.family.name != study.model.family.name
+    ):
+        raise InputError(
+            "The edited tariff is not this study's: it has perils, or another family. Revise a "
+            "part of a combination with its own tariff, and then combine again."
+        )
     earlier = [] if study.edits is None else study.edits.query("change == 'held'").to_numpy()[:, :2]
     with one_thread():
-        partition = _partition_of(study, table, claims)
+        partition = partition_of(study, table, claims)
         edits = Edits.between(study.tariff, theirs, [tuple(each) for each in earlier])
         revised = _revised(study, edits, partition)
     if out is not None:
         revised.save(out)
     return revised
-
-
-def _partition_of(result: Result, table: Any, claims: Any) -> Partition:
-    """The study's rows and splits again, from the same table."""
-    study = result.study
-    keys = tomllib.loads(study_file(study))
-    if keys.get("folds") == GIVEN and keys.get("test_column"):
-        del keys["folds"]
-    if GIVEN in (keys.get("folds"), keys.get("fold_features")):
-        raise InputError(
-            "This study had folds or a recipe of its own, so its test rows cannot be found again. "
-            "Run it without a recipe, and name its test rows in `test_column`."
-        )
-    if keys.get("key") and claims is None:
-        raise InputError("This study had a table of `claims`, which `revise` needs too.")
-    known = {each.name for group in (Roles, Target, Splits) for each in fields(group)}
-    spec, _ = TUNE.parse({name: keys[name] for name in known & keys.keys()} | {"claims": claims})
-    is_auto = study.get("command") == AUTO.name
-    partition = prepare(table, spec, glm=study.get("glm", "auto"), twins=is_auto)
-    if partition.portfolio.fingerprint() != study["data"]:
-        raise InputError(
-            "This is not the table of the study, so its test rows are not known. Give the same "
-            "rows in the same order; `evaluate` judges a tariff on other experience."
-        )
-    return partition
 
 
 def _revised(result: Result, edits: Edits, partition: Partition) -> Result:

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import rsmtune as rt
-from support import ROOT, fits_in_this_process, invoke, policies_with
+from support import ROOT, by_sql, converted, fits_in_this_process, invoke, policies_with
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*neutral value")
 ZONE = "zone \"A'); DROP TABLE policies; --"
@@ -75,23 +75,6 @@ def awkward_policies(tariff):
     for row, (name, value) in enumerate(changes, 16):
         rows.loc[row, name] = value
     return rows
-
-
-def by_sql(connect, query, rows):
-    with connect() as database:
-        if isinstance(database, sqlite3.Connection):
-            rows.to_sql("policies", database, index=False)
-        else:
-            database.register("policies", rows)
-        return [row[0] for row in database.execute(query).fetchall()]
-
-
-def converted(paths, ending, folder):
-    """Files as LibreOffice opens, recalculates and saves them."""
-    profile = f"-env:UserInstallation={(folder.parent / 'profile').as_uri()}"
-    command = ["soffice", profile, "--headless", "--convert-to", ending, "--outdir", folder, *paths]
-    subprocess.run(command, check=True, capture_output=True)
-    return [folder / f"{path.stem}.{ending}" for path in paths]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -92,3 +92,36 @@ test_that("an edit of a result's tariff is followed or refused, and can be revis
   expect_contains(revised$comparisons$against, "unedited")
   expect_equal(predict(revised, rows), predict_tariff(revised$tariff, rows))
 })
+
+test_that("frequency times severity, and a sum of perils, price alike in the core and in plain R", {
+  book <- transform(policies[c("Exposure", "DrivAge", "BonusMalus", "Region")], id = seq_len(6000))
+  claims <- data.frame(id = rep(book$id, policies$ClaimNb))
+  claims$Amount <- withr::with_seed(1, stats::rgamma(nrow(claims), 4) * book$DrivAge[claims$id])
+  study <- function(...) {
+    rt_tune(
+      book, "Amount", exposure = "Exposure", claims = claims, key = "id", model = "tariff", space = list(),
+      folds = 1, workers = 1, progress = FALSE, ...
+    )
+  }
+  counts <- study(count_claims = TRUE)
+  costs <- study(family = "gamma")
+  product <- rt_combine(counts, costs, table = book, claims = claims)
+  expect_equal(product$comparisons$product$against, c("frequency", "null"))
+  rows <- book[book$id %in% claims$id, ][1:50, ]
+  expected <- suppressWarnings(predict(counts, rows)$.pred * predict(costs, rows, rate = TRUE)$.pred)
+  expect_equal(suppressWarnings(predict(product, rows))$.pred, expected)
+
+  price <- rt_combine(perils = list(Own = product, Other = product$tariff), expenses = 1.25)
+  price <- load_result(save_result(unserialize(serialize(price, NULL)), withr::local_tempdir()))
+  expect_output(print(price), "1.25 for expenses")
+  prices <- suppressWarnings(predict(price, rows, by_peril = TRUE))
+  expect_equal(as.list(prices), list(.pred = 2.5 * expected, .pred_Own = 1.25 * expected, .pred_Other = 1.25 * expected))
+  path <- export_tariff(price, withr::local_tempfile(fileext = ".csv"))
+  tables <- utils::read.csv(path, colClasses = "character", na.strings = "")
+  expect_equal(predict_tariff(tables, rows)$.pred, prices$.pred, tolerance = 1e-9)
+  expect_equal(suppressWarnings(rt_explain(price, rows))$annual_rate * rows$Exposure, prices$.pred)
+  judged <- suppressWarnings(evaluate(price, book, claims, peril = "Own"))
+  expect_equal(judged$overall$actual, sum(claims$Amount))
+  expect_error(rt_combine(counts, study(family = "gamma", seed = 1)), "test rows", class = "rsmtune_input_error")
+  expect_error(rt_combine(perils = product), "a name of its own", class = "rsmtune_input_error")
+})

@@ -50,7 +50,7 @@ def keras_inputs(model: Model, table: pd.DataFrame) -> dict[str, np.ndarray]:
         raise InputError(f"A Keras model has no place for the new levels in {new[0]!r}.")
     numbers, codes = networks[0].inputs.apply(x)
     silent = replace(networks[0], weights=[np.zeros_like(w) for w in networks[0].weights])
-    base = replace(model, members=(silent,)).predict_link(x) + given + np.log(model.loading)
+    base = replace(model, members=(silent,)).predict_link(x) + given + np.log(model.markup)
     exposure = model.exposures(table, rate=False)
     arrays: dict[str, np.ndarray] = {
         "numbers": numbers.T,
