@@ -66,7 +66,7 @@ link_of <- function(rule) {
 # The row of one table that each policy takes.
 row_in_table <- function(table, rows) {
   sides <- Filter(function(name) !is.na(as_text(table[[name]][[1]])), grep("^column_", names(table), value = TRUE))
-  listed <- wanted <- ""
+  listed <- wanted <- 0
   for (k in sub("column_", "", sides, fixed = TRUE)) {
     name <- as_text(table[[paste0("column_", k)]][[1]])
     starts <- suppressWarnings(as.numeric(table[[paste0("from_", k)]]))
@@ -75,8 +75,10 @@ row_in_table <- function(table, rows) {
     } else {
       band_places(starts, plain_numbers(plain_column(rows, name), name))
     }
-    listed <- paste(listed, places$listed)
-    wanted <- paste(wanted, places$wanted, recycle0 = TRUE)
+    # Each combination of places gets one number. Place 0 is that of a missing number.
+    size <- nrow(table) + 1
+    listed <- listed * size + places$listed
+    wanted <- wanted * size + places$wanted
   }
   found <- match(wanted, listed)
   if (anyDuplicated(listed) || anyNA(found)) {
@@ -88,18 +90,20 @@ row_in_table <- function(table, rows) {
 
 band_places <- function(starts, values) {
   distinct <- sort(unique(starts))
-  list(listed = match(starts, distinct), wanted = pmax(findInterval(values, distinct), 1))
+  wanted <- pmax(findInterval(values, distinct), 1)
+  list(listed = match(starts, distinct, nomatch = 0), wanted = replace(wanted, is.na(wanted), 0))
 }
 
 level_places <- function(bands, values) {
   if (anyNA(bands)) refuse("A level is missing in the rating tables. Read NA as text.", call = NULL)
   levels <- unique(bands)
-  texts <- trimws(if (is.double(values)) sprintf("%.15g", values) else as.character(values))
-  texts[is.na(values) | !nzchar(texts)] <- "(missing)"
+  distinct <- unique(values)
+  texts <- trimws(if (is.double(distinct)) sprintf("%.15g", distinct) else as.character(distinct))
+  texts[is.na(distinct) | !nzchar(texts)] <- "(missing)"
   wanted <- match(texts, levels)
   wanted[is.na(wanted)] <- match(tolower(texts[is.na(wanted)]), tolower(levels))
   wanted[is.na(wanted)] <- stats::na.omit(c(match(c("(rare)", "(other)"), levels), 0))[[1]]
-  list(listed = match(bands, levels), wanted = wanted)
+  list(listed = match(bands, levels), wanted = wanted[match(values, distinct)])
 }
 
 # A cell as text, without the mark that keeps a spreadsheet from running it.

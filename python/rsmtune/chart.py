@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rsmtune.chart_layout import FONT_SIZE, Panel, fit_into, name_ticks, shortened
+from rsmtune.chart_layout import FONT_SIZE, Panel, fit_into, name_ticks, shortened, text_width
 
 _WIDTH, _USUAL_AXES_WIDTH = 4.6, 3.6  # of a chart and of its axes, in inches
 _COLOURS = ["#0b5394", "#d55e00", "#009e73", "#8e5fa8", "#b8860b", "#56b4e9", "#cc79a7", "#555555"]
@@ -116,6 +116,8 @@ class Chart:
             name_ticks(axes.yaxis if tall else axes.xaxis, list(map(str, names)))
             if tall:
                 axes.invert_yaxis()
+            else:
+                axes.set_xlim(-0.5, len(names) - 0.5)
         if self.reference is not None:
             (axes.axvline if tall else axes.axhline)(self.reference, color="0.6", linewidth=0.8)
         for i, (series, own) in enumerate(data.groupby("series", sort=False)):
@@ -148,29 +150,40 @@ class Chart:
                 axes.annotate(shortened(row.label, 1.8), (row.x, row.y), **place)
                 last = row.y
         if 1 < data["series"].nunique() <= len(_COLOURS):
+            self._add_legend(axes)
+
+    def _add_legend(self, axes: Any) -> None:
+        """Short names stand in one row above the marks. Others go where they hide least."""
+        names = axes.get_legend_handles_labels()[1]
+        if self.kind == "sideways" or sum(text_width(n) + 0.4 for n in names) > _USUAL_AXES_WIDTH:
             axes.legend(fontsize=7)
+            return
+        low, high = axes.get_ylim()
+        axes.set_ylim(low, high + 0.16 * (high - low))
+        axes.legend(fontsize=7, loc="upper left", ncols=len(names), columnspacing=1, borderpad=0)
 
     def _heat(self, axes: Any) -> None:
-        from matplotlib.colors import TwoSlopeNorm
-
         (across, x_names), (up, y_names) = (pd.factorize(self.data[name]) for name in "xy")
         grid = np.full((len(y_names), len(x_names)), np.nan)
         grid[up, across] = self.data["z"]
-        centre = self.reference or 0.0
-        reach = np.nanmax(np.abs(grid - centre)) or 1.0
-        # A relativity's scale ends at reciprocals, so that half and double are equally dark.
-        most = np.nanmax(np.fmax(grid, 1 / grid)) * (1 + 1e-6) if centre else 0.0
-        norm = TwoSlopeNorm(centre, *((1 / most, most) if centre else (-reach, reach)))
+        # Relativities are coloured by their logarithms, so that half and double are equally dark.
+        is_ratio = bool(self.reference)
+        grid = np.log(grid) if is_ratio else grid
+        reach = float(np.nanmax(np.abs(grid))) or 1.0
         edges = (np.arange(len(names) + 1) - 0.5 for names in (x_names, y_names))
-        mesh = axes.pcolormesh(*edges, grid, cmap="coolwarm", norm=norm, rasterized=grid.size > 200)
+        colours = {"cmap": "coolwarm", "vmin": -reach, "vmax": reach}
+        mesh = axes.pcolormesh(*edges, grid, **colours, rasterized=grid.size > 200)
         name_ticks(axes.xaxis, list(x_names))
         name_ticks(axes.yaxis, list(y_names))
-        self._add_scale(axes, mesh)
+        scale, ticks = self._add_scale(axes, mesh), np.linspace(-reach, reach, 5)
+        if is_ratio:
+            scale.set_ticks(ticks, labels=[f"{ratio:.3g}" for ratio in np.exp(ticks)])
 
-    def _add_scale(self, axes: Any, colours: Any) -> None:
+    def _add_scale(self, axes: Any, colours: Any) -> Any:
         scale = axes.figure.colorbar(colours, cax=axes.inset_axes((1.04, 0, 0.04, 1)))
         scale.set_label(self.z_label)
         scale.ax.locator_params(nbins=5)
+        return scale
 
     def _surface(self, axes: Any) -> None:
         layer = dict(iter(self.data.groupby("mark")))

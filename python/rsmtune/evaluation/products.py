@@ -41,8 +41,9 @@ def tested_product(
     x, given = model.encode(policies, reads_unused=True)
     fitted = replace(product, models=tuple(replace(each, held={}) for each in product.models))
     rates = fitted.predict(policies, rate=True)
-    # The tables have their controls at the held values.
-    given += np.log(rates / product.predict(policies, rate=True))
+    if any(each.held for each in product.models):
+        # The tables have their controls at the held values.
+        given += np.log(rates / product.predict(policies, rate=True))
     of_frequency = np.log(fitted.models[0].predict(policies, rate=True))
     link_values = {
         "model": np.log(rates / model.markup),

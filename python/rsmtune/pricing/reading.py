@@ -1,6 +1,7 @@
 """Reading rating tables back, as someone may have edited them."""
 
 import json
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count, pairwise, takewhile
@@ -113,7 +114,7 @@ def _grouped(sheets: list[list[Row]], heading: str) -> dict[str, list[Row]]:
     for rows in sheets:
         name = ""
         for row in rows:
-            name = row.text(heading).casefold() or name
+            name = unicodedata.normalize("NFC", row.text(heading)).casefold() or name
             if not name:
                 row.refuse(heading, f"this row names no {heading}.")
             groups.setdefault(name, []).append(row)

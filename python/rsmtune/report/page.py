@@ -2,12 +2,13 @@
 
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from math import inf
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rsmtune.chart import Chart
@@ -136,6 +137,8 @@ def tariff_parts(tariff: Tariff, charts: Mapping[str, Chart]) -> dict[str, Any]:
     rows, kinds = _factor_rows(charts), {name: name.partition(":")[0] for name in charts}
     of_tariff = [name for name, kind in kinds.items() if kind in _OF_THE_TARIFF]
     of_model = [n for n, kind in kinds.items() if kind not in (*_OF_THE_TARIFF, *_BY_COLUMN)]
+    unused = [rows.pop(column)[0] for column in _unused(tariff, rows, charts)]
+    of_unused = [name for name in unused if name]
     in_rows = [name for names in rows.values() for name in names if name]
     return {
         "tariff": tariff,
@@ -144,8 +147,19 @@ def tariff_parts(tariff: Tariff, charts: Mapping[str, Chart]) -> dict[str, Any]:
         "has_experience": "actual_expected" in kinds.values(),
         "of_tariff": of_tariff,
         "of_model": of_model,
-        "shown": [*in_rows, *of_tariff, *of_model],
+        "of_unused": of_unused,
+        "shown": [*in_rows, *of_tariff, *of_model, *of_unused],
     }
+
+
+def _unused(tariff: Tariff, columns: Collection[str], charts: Mapping[str, Chart]) -> list[str]:
+    """Those of some columns that are in no rating table, and have no effect in the model."""
+    unused, flat = tariff.as_model.unused, []
+    for column in columns:
+        dependence = charts.get(f"partial_dependence:{column}")
+        if column in unused and dependence and np.ptp(dependence.data["y"]) == 0:
+            flat.append(column)
+    return flat
 
 
 def drawn_charts(

@@ -43,7 +43,9 @@ def tariff_charts(
     if review:
         ratios = review["actual_expected"]
         audits = list(ratios.loc[ratios["role"] == "audit", "column"].unique())
-        features = list(review["importance"]["column"])
+        # By chance a rating factor may seem less important than a feature without any effect.
+        ranked = review["importance"].sort_values("std_error", key=lambda e: e == 0, kind="stable")
+        features = list(ranked["column"])
     for column in (*audits, *features[:MOST_COLUMNS]):
         if review:
             yield from _experience(review, column, is_audit=column in audits)

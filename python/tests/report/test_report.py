@@ -42,7 +42,11 @@ def test_the_page_has_every_figure_and_needs_nothing_else(study):
     text = (folder / "report.html").read_text()
     page = BeautifulSoup(text, "html.parser")
     # A factor's rating table takes the place of its partial dependence.
-    assert len(page("svg")) == sum(not name.startswith("relativities:") for name in result.charts)
+    # A feature that no price depends on has one of its three figures.
+    (unused,) = result.model.unused
+    figures = sum(not name.startswith("relativities:") for name in result.charts)
+    assert len(page("svg")) == figures - 2
+    assert unused not in [heading.text for heading in page("h3")]
     headings = [heading.text for heading in page("h2")]
     assert headings[0] == "The tariff"
     assert headings.index("Each rating factor") < headings.index("The experiment")

@@ -115,7 +115,8 @@ test_that("frequency times severity, and a sum of perils, price alike in the cor
   price <- load_result(save_result(unserialize(serialize(price, NULL)), withr::local_tempdir()))
   expect_output(print(price), "1.25 for expenses")
   prices <- suppressWarnings(predict(price, rows, by_peril = TRUE))
-  expect_equal(as.list(prices), list(.pred = 2.5 * expected, .pred_Own = 1.25 * expected, .pred_Other = 1.25 * expected))
+  each <- 1.25 * expected
+  expect_equal(as.list(prices), list(.pred = 2 * each, .pred_Own = each, .pred_Other = each))
   path <- export_tariff(price, withr::local_tempfile(fileext = ".csv"))
   tables <- utils::read.csv(path, colClasses = "character", na.strings = "")
   expect_equal(predict_tariff(tables, rows)$.pred, prices$.pred, tolerance = 1e-9)
