@@ -114,13 +114,12 @@ def with_flags(*groups: Command | spec.Command[Any]) -> Callable[[Command], Comm
 
 def pairs(texts: list[str], flag: str, separator: str) -> dict[str, str]:
     """The names and the values in texts such as ``Age:+``."""
-    found: dict[str, str] = {}
+    found = {}
     for text in texts:
         name, _, value = text.partition(separator)
         if not (name and value):
             raise InputError(f"--{flag} takes NAME{separator}VALUE, not {text!r}.")
-        if found.setdefault(name, value) != value:
-            raise InputError(f"--{flag} gives {name!r} twice.")
+        found[name] = value
     return found
 
 

@@ -120,8 +120,8 @@ def _passed_through(cells: pd.DataFrame, out: Path) -> pd.DataFrame:
 def _is_one_table_with(marks: list[list[str]], path: Path) -> bool:
     """Whether a file is one table that has all the columns of any of some lists."""
     (headed,) = headings(path)
-    # A peril's columns start with its name.
-    names = [*headed, *(name.rpartition(": ")[2] for name in headed)]
+    # In an explanation of several perils, each base comes after its peril's name.
+    names = ["base" if name.endswith(": base") else name for name in headed]
     return any(set(columns) <= set(names) for columns in marks)
 
 

@@ -145,8 +145,8 @@ def join_claims(
     """The policies with their claims' cost as the target, and their number beside it.
 
     For a model of the cost `per_claim`, that number takes the exposure's place; where claims are
-    `counted`, it is the target. The key's first
-    column names the policy and is no feature; any others, such as the year, keep their roles.
+    `counted`, it is the target. The key's first column names the policy and is no feature; any
+    others, such as the year, keep their roles.
     """
     if not (names := key_columns(key)):
         raise InputError("`claims` needs `key`, the column that names the policy in both tables.")

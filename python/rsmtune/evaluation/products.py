@@ -26,9 +26,7 @@ def tested_product(
     """
     model, family, counts = product.model, product.model.family, frequency.portfolio
     experience = Experience.of(model, table, claims)
-    costs = experience.rows.target
-    if model.cap is not None:
-        costs = costs - experience.excess_over(model.cap)[0]
+    costs = experience.capped_cost(model.cap)
     rows = replace(
         counts.without_features(),
         target=costs[np.searchsorted(experience.rows.rows, counts.rows)],

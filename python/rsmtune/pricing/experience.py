@@ -70,9 +70,12 @@ class Experience:
             rows = replace(rows, target=found.totals(len(table))[rows.rows].clip(0))
         return cls(table, rows, found, found.notes + notes)
 
-    def excess_over(self, cap: float) -> tuple[Floats, Floats]:
-        """Each row's cost beyond the cap on single claims, and how many of its claims exceed it."""
-        excess, count = (self.claims.amount - cap).clip(0), len(self.table)
-        totals = (np.bincount(self.claims.row, each, count) for each in (excess, excess > 0))
-        cost, claims = (each[self.rows.rows].astype(float) for each in totals)
-        return np.minimum(cost, self.rows.target), claims
+    def capped_cost(self, cap: float | None) -> Floats:
+        """Each row's cost as a study fits it: without negative claims, and each cut at the cap."""
+        totals = self.claims.totals(len(self.table), 0, np.inf if cap is None else cap)
+        return totals[self.rows.rows]
+
+    def claims_over(self, cap: float) -> Floats:
+        """How many of each row's claims exceed the cap."""
+        counts = np.bincount(self.claims.row, self.claims.amount > cap, len(self.table))
+        return counts[self.rows.rows].astype(float)

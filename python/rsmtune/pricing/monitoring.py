@@ -139,8 +139,13 @@ def _totals(
         judged, judged_values = actuals, link_value
         totals = actual_expected(actuals, link_value, cuts)
     else:
-        excess, large_claims = experience.excess_over(model.cap)
-        judged = Actuals.of(model.family, replace(rows, target=rows.target - excess, offset=None))
+        capped_cost, large_claims = (
+            experience.capped_cost(model.cap),
+            experience.claims_over(model.cap),
+        )
+        # Like the loading, the excess is net of any negative claims.
+        excess = rows.target - capped_cost
+        judged = Actuals.of(model.family, replace(rows, target=capped_cost, offset=None))
         judged_values = link_value - np.log(model.loading)
         capped = actual_expected(judged, judged_values, cuts)
         # A year may have none of the large claims that the loading is for, so their variance

@@ -333,3 +333,14 @@ def test_the_product_is_tested_at_each_rows_own_value_of_a_control():
     totals = review["actual_expected"].query("column == 'fuel'")
     assert totals.actual.sum() / totals.expected.sum() == pytest.approx(1, abs=0.1)
     assert review["tables_apart"].most[0] < 1e-9
+
+
+def test_recoveries_do_not_bias_the_capped_cost():
+    claims = pd.concat([CLAIMS, CLAIMS[::2].assign(paid=lambda t: -0.8 * t.paid)])
+    parts = study(claims=claims, count_claims=True), study(claims=claims, family="gamma", cap=0.99)
+    product = rt.combine(*parts, table=POLICIES, claims=claims)
+    tested = product.perils[""].review["actual_expected"].query("column == 'fuel'")
+    assert tested.actual.sum() / tested.expected.sum() == pytest.approx(1, abs=0.1)
+    judged = product.evaluate(POLICIES, claims=claims).overall.iloc[0]
+    assert [judged.ratio, judged.capped_ratio] == pytest.approx([1, 1], abs=0.04)
+    assert not judged.flagged

@@ -1,119 +1,38 @@
-"""The commands."""
+"""The commands that price with a model or a tariff, or make another of it."""
 
-import atexit
-import gc
-import io
-import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from time import monotonic
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
+from rsmtune.cli.application import app, name_report, open_result, plain_errors
 from rsmtune.cli.flags import (
     Claims,
     Data,
     Folder,
     Source,
     Trusted,
-    Workers,
     as_arguments,
     output_flags,
     pairs,
     reading_flags,
-    study_flags,
     with_flags,
 )
-from rsmtune.errors import InputError, RsmtuneError
-from rsmtune.spec import AUTO, TUNE, RunningLimit
-
-app = typer.Typer(
-    help="Tune insurance pricing models by designed experiments.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+from rsmtune.errors import InputError
 
 TableOut = Annotated[Path, Option(help="The .csv, .tsv, .xlsx or .parquet file to write.")]
-
-
-@app.callback()
-def _collect_garbage_rarely() -> None:
-    # Python would search the libraries' many objects for cycles as they load, and again on exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A name that the terminal cannot show must not cost the summary.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
-            yield
-    except (RsmtuneError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(1) from error
-    except KeyboardInterrupt:
-        print("Stopped. Finished runs are kept, and the same command resumes.", file=sys.stderr)
-        raise typer.Exit(130) from None
-
-
-def _study(flags: dict[str, Any]) -> None:
-    began = monotonic()
-    with _plain_errors():
-        from rsmtune.study_file import tune_study
-
-        arguments = as_arguments(flags)
-        if "time_limit" in arguments:
-            # Starting and ending the interpreter take about a second that no clock here sees.
-            arguments["time_limit"] = RunningLimit(arguments["time_limit"], began - 1)
-        print(tune_study(arguments.pop("study", None), **arguments))
-        _name_report(flags["out"])
-
-
-def _name_report(folder: Path) -> None:
-    print(f"The study is in {folder}; open {folder / 'report.html'}.")
-
-
-@app.command()
-@with_flags(study_flags, TUNE, reading_flags)
-def tune(**flags: Any) -> None:
-    """Tune a model on a table."""
-    _study(flags)
-
-
-@app.command()
-@with_flags(study_flags, AUTO, reading_flags)
-def auto(**flags: Any) -> None:
-    """Choose the preprocessing, the model and its settings together."""
-    _study(flags | {"command": AUTO.name})
-
-
-def _open(folder: Path, trusted: list[str] | None) -> Any:
-    from rsmtune.study.result import load_result
-
-    return load_result(folder, trusted=as_arguments({"trusted": trusted}).get("trusted", ()))
 
 
 def _open_pricer(source: Path, trusted: list[str] | None) -> Any:
     """A study's result, or the rating tables in a file."""
     from rsmtune.pricing.reading import names_tariff_file, read_tariff
 
-    return read_tariff(source) if names_tariff_file(source) else _open(source, trusted)
+    return read_tariff(source) if names_tariff_file(source) else open_result(source, trusted)
 
 
 def _extend(source: Path, data: str, out: Path, flags: dict[str, Any], kind: str) -> None:
     """Write a table's rows, in order and as they were typed, with one `kind` of further columns."""
-    with _plain_errors():
+    with plain_errors():
         from rsmtune.cli.scoring import write_scored
 
         result, overwrite = _open_pricer(source, flags.pop("trusted")), flags.pop("overwrite")
@@ -148,7 +67,7 @@ def evaluate(
     **flags: Any,
 ) -> None:
     """Give actual against expected, and drift, on later experience."""
-    with _plain_errors():
+    with plain_errors():
         from rsmtune.cli.scoring import coded_columns, write_tables
         from rsmtune.study_file import read_tables
 
@@ -177,7 +96,7 @@ def dislocation(
     **flags: Any,
 ) -> None:
     """Compare new prices with a renewal book's premiums, at equal totals and as charged."""
-    with _plain_errors():
+    with plain_errors():
         from rsmtune.cli.scoring import coded_columns, write_tables
         from rsmtune.study_file import read_tables
 
@@ -198,7 +117,7 @@ def export(
     **flags: Any,
 ) -> None:
     """Write the model as a base rate and tables of relativities."""
-    with _plain_errors():
+    with plain_errors():
         opened = _open_pricer(source, flags["trusted"])
         tariff = opened if source.is_file() else getattr(opened, "tariff", None)
         if tariff is None:
@@ -219,17 +138,17 @@ def revise(
     **flags: Any,
 ) -> None:
     """Hold a tariff's edits, fit its other cells again, and say what the edits cost."""
-    with _plain_errors():
+    with plain_errors():
         from rsmtune.pricing.reading import read_tariff
         from rsmtune.study import revision
         from rsmtune.study_file import read_tables
 
-        result, tariff = _open(folder, trusted), read_tariff(edited)
+        result, tariff = open_result(folder, trusted), read_tariff(edited)
         keys = as_arguments(flags | {"data": data, "claims": claims})
         keys["categorical"] = _declared_categories(result)
         table = read_tables(keys)
         print(revision.revise(result, tariff, table, claims=keys.get("claims"), out=out))
-    _name_report(out)
+    name_report(out)
 
 
 def _declared_categories(result: Any) -> Any:
@@ -263,12 +182,14 @@ def combine(
     **flags: Any,
 ) -> None:
     """Multiply a frequency by a severity, or add up perils, as one tariff."""
-    with _plain_errors():
+    with plain_errors():
         from rsmtune.study import combining
         from rsmtune.study_file import read_tables
 
         counts, costs = (part and _open_pricer(part, trusted) for part in (frequency, severity))
         paths = pairs(peril or [], "peril", "=")
+        if len(paths) < len(peril or []):
+            raise InputError("Each --peril needs a name of its own.")
         perils = {name: _open_pricer(Path(path), trusted) for name, path in paths.items()}
         keys = as_arguments(flags | {"data": data, "claims": claims})
         keys["categorical"] = _declared_categories(counts)
@@ -284,42 +205,4 @@ def combine(
             out=out,
         )
     print(combination)
-    _name_report(out)
-
-
-@app.command()
-def report(folder: Folder, trusted: Trusted = None) -> None:
-    """Draw a study's report.html again."""
-    with _plain_errors():
-        _open(folder, trusted).save_report(folder / "report.html", overwrite=True)
-    print(f"Wrote {folder / 'report.html'}.")
-
-
-@app.command()
-def demo(
-    out: Annotated[Path | None, Option(help="The study's folder: rsmtune-demo.")] = None,
-    rows: Annotated[int, Option(help="Simulated policies.", min=1000)] = 300_000,
-    budget: Annotated[int, Option(help="Runs, confirmation included.")] = 30,
-    seed: Annotated[int, Option(help="Decides the portfolio and the study.", min=0)] = 0,
-    workers: Workers = None,
-) -> None:
-    """Tune a CANN on a simulated motor portfolio, and write its report."""
-    with _plain_errors():
-        from rsmtune.cli.demo import INTRODUCTION, demo_portfolio, unused_folder
-        from rsmtune.study import tuning
-
-        print(INTRODUCTION.format(rows=rows), flush=True)
-        out = out or unused_folder()
-        result = tuning.tune(
-            demo_portfolio(rows, seed),
-            "ClaimNb",
-            exposure="Exposure",
-            baseline="TariffInForce",
-            folds=1,
-            budget=budget,
-            seed=seed,
-            workers=workers,
-            out=out,
-        )
-    print(result)
-    _name_report(out)
+    name_report(out)
