@@ -69,7 +69,7 @@ elif name == "limit":
 elif name == "slides":
     test = pd.read_parquet(folder / "freMTPL2freq-raw.parquet").test
     rt.load("freMTPL2freq", edition="2017").assign(test=test).to_parquet(folder / "slides.parquet")
-    command(folder / "slides.parquet", *FRENCH, "--time-limit", 600)
+    command(folder / "slides.parquet", *FRENCH, "--time-limit", 120)
 elif name in AUSTRALIAN:
     study(rt.load("ausprivauto0405"), exposure="Exposure", **AUSTRALIAN[name])
 elif name == "wisconsin":
