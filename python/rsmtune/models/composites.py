@@ -26,10 +26,6 @@ class Blend(Component):
     def prices_new_levels(self) -> bool:
         return all(part.prices_new_levels() for part in self.parts)
 
-    def columns_used(self) -> set[int] | None:
-        used = [part.columns_used() for part in self.parts]
-        return None if None in used else {column for each in used for column in each or ()}
-
     def predict_link(self, x: Floats) -> Floats:
         terms = (w * part.predict_link(x) for w, part in zip(self.weights, self.parts, strict=True))
         return sum(terms, np.zeros(len(x)))

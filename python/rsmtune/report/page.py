@@ -154,10 +154,11 @@ def tariff_parts(tariff: Tariff, charts: Mapping[str, Chart]) -> dict[str, Any]:
 
 def _unused(tariff: Tariff, columns: Collection[str], charts: Mapping[str, Chart]) -> list[str]:
     """Those of some columns that are in no rating table, and have no effect in the model."""
-    unused, flat = tariff.as_model.unused, []
+    names, flat = tariff.model.schema.names, []
+    used = {names[axis.column] for table in tariff.tables.tables for axis in table.axes}
     for column in columns:
         dependence = charts.get(f"partial_dependence:{column}")
-        if column in unused and dependence and np.ptp(dependence.data["y"]) == 0:
+        if column not in used and dependence and np.ptp(dependence.data["y"]) == 0:
             flat.append(column)
     return flat
 

@@ -43,7 +43,7 @@ def test_the_page_has_every_figure_and_needs_nothing_else(study):
     page = BeautifulSoup(text, "html.parser")
     # A factor's rating table takes the place of its partial dependence.
     # A feature that no price depends on has one of its three figures.
-    (unused,) = result.model.unused
+    (unused,) = set(result.model.schema.names) - set(result.tariff.table.column_1)
     figures = sum(not name.startswith("relativities:") for name in result.charts)
     assert len(page("svg")) == figures - 2
     assert unused not in [heading.text for heading in page("h3")]

@@ -42,8 +42,8 @@ test_that("every figure of the report is a ggplot", {
   expect_equal(autoplot(result, "actual_expected", "Sex")$data$x, factor(c("f", "m")))
   expect_error(autoplot(result, "pie"), "no chart", class = "rsmtune_input_error")
   page <- readLines(save_report(result, withr::local_tempfile(fileext = ".html")), warn = FALSE)
-  # A factor's rating table takes the place of its partial dependence.
-  expect_length(grep("<svg", page), sum(!startsWith(names(result$charts), "relativities:")))
+  # A factor's rating table takes the place of its partial dependence. Year has no effect, and so one figure.
+  expect_length(grep("<svg", page), sum(!startsWith(names(result$charts), "relativities:")) - 2)
 })
 
 test_that("auto takes an objective written in R", {

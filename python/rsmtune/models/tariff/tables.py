@@ -125,9 +125,6 @@ class Tables(Component):
     def prices_new_levels(self) -> bool:
         return True
 
-    def columns_used(self) -> set[int]:
-        return {axis.column for table in self.tables for axis in table.axes}
-
     def summands(self) -> list[Summand]:
         return [
             Summand(sorted({axis.column for axis in table.axes}), table.predict_link)
