@@ -47,7 +47,7 @@ class Clock:
     def search_end(self, final_seconds: float) -> float:
         """When the search must stop, if a round of final fits takes this long."""
         final_fits = min(1 + self.final_rounds * final_seconds, 0.3 * self.limit)
-        return self.fits_end - min(final_fits + self._rematch, 0.45 * self.limit)
+        return self.fits_end - min(final_fits + self._rematch, 0.35 * self.limit)
 
     def next_round_end(self) -> float:
         """When the round of final fits that now begins must end. Those left share the time."""
