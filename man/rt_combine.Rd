@@ -49,7 +49,7 @@ part of the expected cost, and leaves the expenses out.}
 }
 \value{
 An \code{rsmtune_combination}, with the rating tables in \code{tariff} and \code{cells}. For each product that
-was tested, \code{comparisons} has its gains and \code{review} its tables. It works with \code{predict()},
+was tested, \code{comparisons} has its gains and the list \code{review} its tables. It works with \code{predict()},
 \code{\link[=rt_explain]{rt_explain()}}, \code{\link[generics:evaluate]{evaluate()}}, \code{\link[=dislocation]{dislocation()}}, \code{\link[=export_tariff]{export_tariff()}}, \code{\link[=predict_tariff]{predict_tariff()}}, \code{\link[=save_report]{save_report()}}
 and \code{\link[=save_result]{save_result()}}.
 }

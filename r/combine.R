@@ -23,7 +23,7 @@
 #' @param by_peril Give each peril's price too, as `.pred_` and its name.
 #' @inheritParams results
 #' @return An `rsmtune_combination`, with the rating tables in `tariff` and `cells`. For each product that
-#'   was tested, `comparisons` has its gains and `review` its tables. It works with `predict()`,
+#'   was tested, `comparisons` has its gains and the list `review` its tables. It works with `predict()`,
 #'   [rt_explain()], [evaluate()], [dislocation()], [export_tariff()], [predict_tariff()], [save_report()]
 #'   and [save_result()].
 #' @examples
@@ -77,7 +77,7 @@ as_part <- function(x, call) {
 }
 
 new_combination <- function(parts) {
-  parts$comparisons <- lapply(parts$comparisons, broom_names)
+  parts$comparisons <- broom_names(parts$comparisons)
   parts$review <- lapply(parts$review, lapply, broom_names)
   parts$fitted_tariff <- parts$tariff
   structure(parts, class = "rsmtune_combination")

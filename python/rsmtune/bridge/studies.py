@@ -48,7 +48,7 @@ def _combination_to_r(combination: Combination) -> Any:
     shown = {
         "tariff": combination.tariff,
         "cells": combination.tariff.cells,
-        "comparisons": {name or "product": each.comparisons for name, each in tested.items()},
+        "comparisons": combination.comparisons,
         "review": {name or "product": each.review for name, each in tested.items()},
     }
     packed = _pack(lambda folder: combination.save(folder, report=False))

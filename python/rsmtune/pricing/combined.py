@@ -22,8 +22,8 @@ class Peril:
     findings, notes
         How each part did on its own test rows, in words; and what a reader should know of it.
     comparisons, review
-        Where the product was tested: a row for each rival, with its test `deviance` and the
-        product's `gain`; and the tables of a `Result.review`.
+        Where the product was tested: its `gain` against each rival, and the tables of a
+        `Result.review`.
     coordinates
         The columns of a map, if the tables may hold one.
     """

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from rsmtune.pricing.combined import Peril
 from rsmtune.pricing.perils import PerilTariffs, Summed
 from rsmtune.pricing.tariff import Tariff
@@ -24,8 +26,8 @@ class Combination(Summed):
     Attributes
     ----------
     perils
-        Each peril by name, with its own `tariff` and, where it was tested, `comparisons` and
-        `review`. A lone product is the one peril, and has an empty name.
+        Each peril by name, with its own `tariff` and, where it was tested, its `review`. A
+        lone product is the one peril, and has an empty name.
     """
 
     perils: Mapping[str, Peril]
@@ -38,6 +40,17 @@ class Combination(Summed):
         """The price as rating tables, with `table`, `cells`, `predict` and `export`."""
         tariffs = {name: peril.tariff for name, peril in self.perils.items()}
         return tariffs[""] if "" in tariffs else PerilTariffs(tariffs)
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """For each tested product, its `gain` in test deviance `against` each rival."""
+        rows = [
+            (name, *row)
+            for name, peril in self.perils.items()
+            if peril.comparisons is not None
+            for row in peril.comparisons.itertuples(index=False)
+        ]
+        return pd.DataFrame(rows, columns=["peril", "against", "gain", "conf_low", "conf_high"])
 
     def save_report(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the HTML report. Any other file is replaced only with `overwrite`."""

@@ -130,7 +130,7 @@ def test_the_product_and_its_one_tariff_price_as_the_two_models_do(parts, produc
 
 def test_the_product_is_tested_on_the_rows_that_both_held_out(parts, product):
     peril = product.perils[""]
-    assert (peril.comparisons.conf_low > 0).all()
+    assert (product.comparisons.conf_low > 0).tolist() == [True, True]
     ours, counted, costed = (
         each["actual_expected"].query("column == 'fuel'")
         for each in (peril.review, parts[0].review, parts[1].review)
@@ -344,3 +344,16 @@ def test_recoveries_do_not_bias_the_capped_cost():
     judged = product.evaluate(POLICIES, claims=claims).overall.iloc[0]
     assert [judged.ratio, judged.capped_ratio] == pytest.approx([1, 1], abs=0.04)
     assert not judged.flagged
+
+
+def test_two_flat_rates_combine_too(tmp_path):
+    noise = POLICIES[["id", "year", "years"]].assign(x=np.arange(len(POLICIES)) % 7)
+    counts, costs = (study(noise, **own) for own in ({"count_claims": True}, {"family": "gamma"}))
+    for parts, given in [
+        ((counts, costs), {"table": noise, "claims": CLAIMS}),
+        ((counts.tariff.table, costs.tariff.table), {}),
+    ]:
+        product = rt.combine(*parts, **given, out=tmp_path / str(len(given)))
+        assert product.tariff.size == "one flat rate"
+        assert product.predict(noise).sum() == pytest.approx(CLAIMS.paid.sum(), rel=0.1)
+        assert len(product.comparisons) == len(given)

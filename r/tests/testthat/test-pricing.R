@@ -106,7 +106,7 @@ test_that("frequency times severity, and a sum of perils, price alike in the cor
   counts <- study(count_claims = TRUE)
   costs <- study(family = "gamma")
   product <- rt_combine(counts, costs, table = book, claims = claims)
-  expect_equal(product$comparisons$product$against, c("frequency", "null"))
+  expect_equal(product$comparisons$against, c("frequency", "null"))
   rows <- book[book$id %in% claims$id, ][1:50, ]
   expected <- suppressWarnings(predict(counts, rows)$.pred * predict(costs, rows, rate = TRUE)$.pred)
   expect_equal(suppressWarnings(predict(product, rows))$.pred, expected)
