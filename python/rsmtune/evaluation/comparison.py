@@ -9,10 +9,15 @@ from rsmtune.data.columns import Floats
 from rsmtune.models.metrics import Actuals
 from rsmtune.search.verdict import Gain, Verdict
 
+# Link values that are no further apart than this are of one model, worked out in two ways.
+_ROUNDING = 1e-10
+
 
 def paired_gain(actuals: Actuals, link_value: Floats, rival: Floats) -> Gain:
     """The rival's mean deviance less the model's, with an interval in which a group is one unit."""
     family, response, group = actuals.family, actuals.response, actuals.group
+    if np.allclose(link_value, rival, rtol=0, atol=_ROUNDING):
+        rival = link_value
     ours, theirs = (
         family.unit_deviance(response.y, family.mean(response.offset + s))
         for s in (link_value, rival)

@@ -11,6 +11,8 @@ from rsmtune.report.model import NAMES, model_charts
 from rsmtune.report.page import drawn_charts, tariff_parts, template
 from rsmtune.report.tariff import tariff_charts
 
+_OF_THE_RIVAL = ("double_lift:frequency", "dislocation", "departures")
+
 
 def _headline(perils: Mapping[str, Peril]) -> str:
     if "" in perils:
@@ -72,8 +74,11 @@ def _test_table(peril: Peril) -> pd.DataFrame | None:
 
 def _section(name: str, peril: Peril) -> dict[str, Any]:
     charts = dict(tariff_charts(peril.tariff, peril.review, peril.coordinates))
-    if peril.review:
+    if peril.comparisons is not None:
         charts |= dict(model_charts(peril.review, peril.model.family))
+        if peril.comparisons.set_index("against")["gain"]["frequency"] == 0:
+            # With one flat severity, the product is its frequency alone.
+            charts = {name: chart for name, chart in charts.items() if name not in _OF_THE_RIVAL}
     parts = tariff_parts(peril.tariff, charts)
     return parts | {
         "name": name,

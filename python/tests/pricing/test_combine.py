@@ -346,6 +346,16 @@ def test_recoveries_do_not_bias_the_capped_cost():
     assert not judged.flagged
 
 
+def test_a_flat_severity_equals_the_frequency_alone():
+    claims = CLAIMS.assign(paid=np.random.default_rng(0).gamma(2, 450, len(CLAIMS)))
+    counts, costs = (
+        study(claims=claims, **own) for own in ({"count_claims": True}, {"family": "gamma"})
+    )
+    product = rt.combine(counts, costs, table=POLICIES, claims=claims)
+    assert costs.tariff.size == "one flat rate"
+    assert "ranks first of 3: it equals its frequency alone" in str(product)
+
+
 def test_two_flat_rates_combine_too(tmp_path):
     noise = POLICIES[["id", "year", "years"]].assign(x=np.arange(len(POLICIES)) % 7)
     counts, costs = (study(noise, **own) for own in ({"count_claims": True}, {"family": "gamma"}))
