@@ -35,7 +35,7 @@ def _lines(peril: Peril) -> list[str]:
             f"There the {capped}cost is {ratio:.3f} of what the product expects.",
         ]
     elif len(peril.models) > 1:
-        lines.append("Its parts were tested apart; the product was not, for want of the `table`.")
+        lines.append("As a whole, the product was not tested.")
     lines += peril.findings
     size, base = peril.tariff.size, peril.tariff.table["relativity"].iloc[0]
     lines.append(
