@@ -85,40 +85,67 @@ def sensitivity(studies):
 SHAPES = {
     "quadratic": lambda u: u[0] ** 2 + 0.6 * u[1] ** 2 + 0.7 * u[0] * u[1] + 0.3 * u[2] ** 2,
     "steep wall": lambda u: np.exp(1.5 * u[0]) - 1.5 * u[0] + 0.5 * (u[0] + u[1]) ** 2 + 0.2 * u[2],
+    "two walls": lambda u: np.cosh(1.8 * u[0]) / 2 + 0.2 * np.exp(-2 * u[1]) + 0.4 * u[1],
+    "cliff": lambda u: 3 / (1 + np.exp(5.6 - 8 * u[0])) + 0.5 * u[0] ** 2 + 0.4 * u[1] ** 2,
     "narrow well": lambda u: -2 * np.exp(-(u[0] ** 2) - 2 * u[1] ** 2) + 0.3 * abs(u[2]),
     "pure noise": lambda _: 0.0,
 }
 
 
+def true_effect(truth, term):
+    corners = rt.factorial(term.split(":"))
+    losses = [truth(corner) for corner in corners.to_dict("records")]
+    return 2 * np.mean(corners.prod(axis=1) * losses)
+
+
+def true_rise(truth, best, name):
+    return max(truth(best | {name: x}) for x in [*np.linspace(-1, 1, 17), best[name]]) - truth(best)
+
+
+def true_share(truth, best, name):
+    first, last = truth({}) - truth({name: best[name]}), truth(best | {name: 0.0}) - truth(best)
+    return (first + last) / 2
+
+
+def judged_intervals(shape, seed):
+    """One study's intervals, each with its `kind`, the `true` value and whether it `holds`."""
+    rng = np.random.default_rng(seed)
+    centre, noise = rng.uniform(-0.7, 0.7, 4), (0.03, 0.3)[seed % 2]
+
+    def truth(settings):
+        return shape(np.array([settings.get(f"x{j}", 0.0) for j in range(4)]) - centre)
+
+    result = rt.minimize(lambda s: truth(s) + noise * rng.normal(), cube(4), seed=seed, **QUIET)
+    best, terms, rises, changes = result.best, result.effects, result.sensitivity, result.changes
+    kinds = np.where(terms.term.str.contains(":"), "interactions", "main effects")
+    table = pd.concat(
+        [
+            terms.assign(kind=kinds, true=[true_effect(truth, term) for term in terms.term]),
+            rises.assign(kind="rises", true=[true_rise(truth, best, n) for n in rises.factor]),
+            changes.assign(
+                kind="shares", true=[true_share(truth, best, n) for n in changes.factor]
+            ),
+        ]
+    )
+    true = table.true.astype(float).round(12)
+    return table.assign(
+        seed=seed,
+        holds=(table.conf_low <= true) & (true <= table.conf_high),
+        is_large=true.abs() > 0.5,
+        is_shown=table.conf_low * table.conf_high > 0,
+    )
+
+
 def effects(studies):
-    """How often the default strategy's intervals hold the true effects, after 40 runs."""
+    """How often the default strategy's intervals hold, and show a size above 0.5 to be real."""
     for name, shape in SHAPES.items():
-        covered, clear = [], []
-        for seed in range(studies):
-            rng, space = np.random.default_rng(seed), cube(4)
-            centre, noise = rng.uniform(-0.7, 0.7, 4), (0.03, 0.3)[seed % 2]
-
-            def truth(settings, centre=centre, shape=shape):
-                return shape(np.array([settings.get(f"x{j}", 0.0) for j in range(4)]) - centre)
-
-            def objective(settings, rng=rng, noise=noise, truth=truth):
-                return truth(settings) + noise * rng.normal()
-
-            table = rt.minimize(objective, space, seed=seed, **QUIET).effects
-            true = []
-            for names in table.term.str.split(":"):
-                corners = rt.factorial(names)
-                losses = [truth(corner) for corner in corners.to_dict("records")]
-                true.append(round(2 * np.mean(corners.prod(axis=1) * losses), 12))
-            covered.append((table.conf_low <= true) & (true <= table.conf_high))
-            clear += list((table.conf_low * table.conf_high > 0)[np.abs(true) > 1])
-        print(
-            f"{name}: each {np.mean(covered):.1%}, "
-            f"all main effects {np.array(covered)[:, :4].all(axis=1).mean():.1%}, "
-            f"all interactions {np.array(covered)[:, 4:].all(axis=1).mean():.1%}; "
-            f"effects above 1 shown to be real {np.mean(clear or np.nan):.0%}",
-            flush=True,
-        )
+        table = pd.concat(judged_intervals(shape, seed) for seed in range(studies))
+        shares = {
+            "each holds": table.groupby("kind").holds.mean(),
+            "all hold": table.groupby(["kind", "seed"]).holds.all().groupby("kind").mean(),
+            "large and shown": table[table.is_large].groupby("kind").is_shown.mean(),
+        }
+        print(name, pd.DataFrame(shares).round(2), sep="\n", flush=True)
 
 
 def tune(studies):

@@ -21,6 +21,10 @@ from rsmtune.search.surrogate import Observations, Prior, Surrogate
 
 _SAVING = 0.15  # in the logarithm of the cost: a smaller one is not worth naming
 _CERTAINTY = 0.8  # the chance with which a setting must be within the tolerance of the best
+_DRAWS = 6000  # of each effect, from all surfaces together
+
+#: A weighted sum of losses: for each, the coded values that differ from the centre, and its weight.
+_Contrast = list[tuple[dict[int, float], float]]
 
 
 @dataclass(frozen=True)
@@ -144,8 +148,7 @@ def posterior_effects(space: Space, posterior: Posterior, rng: np.random.Generat
     both equal the effects of a factorial design. The intervals hold for all main effects at once,
     and for all interactions at once.
     """
-    centre = np.where(space.nominal, space.code(space.default), 0.0)
-    contrasts: dict[str, list[tuple[dict[int, float], float]]] = {}
+    main_effects: dict[str, _Contrast] = {}
     for j, (name, factor) in enumerate(space.items()):
         for term, low, high in level_contrasts(name, factor):
             # A conditional factor is judged where it matters.
@@ -153,34 +156,47 @@ def posterior_effects(space: Space, posterior: Posterior, rng: np.random.Generat
                 space.names.index(parent): space[parent].code(next(iter(values)))
                 for parent, values in space.conditions(name).items()
             }
-            contrasts[term] = [({**context, j: high}, 1.0), ({**context, j: low}, -1.0)]
-    main_effects = len(contrasts)
+            main_effects[term] = [({**context, j: high}, 1.0), ({**context, j: low}, -1.0)]
     plain = [
         j for j, name in enumerate(space) if space.level_counts[j] <= 2 and not space[name].when
     ]
-    for i, j in combinations(plain, 2):
-        corners = [({i: a, j: b}, a * b / 2) for a in (-1.0, 1.0) for b in (-1.0, 1.0)]
-        contrasts[f"{space.names[i]}:{space.names[j]}"] = corners
+    interactions = {
+        f"{space.names[i]}:{space.names[j]}": [
+            ({i: a, j: b}, a * b / 2) for a in (-1.0, 1.0) for b in (-1.0, 1.0)
+        ]
+        for i, j in combinations(plain, 2)
+    }
+    tables = []
+    # The cautious surfaces add only to each factor's own effect.
+    for family, surfaces in ((main_effects, posterior.cautious), (interactions, posterior)):
+        if family:
+            draws = _contrast_draws(space, surfaces, list(family.values()), rng)
+            low, middle, high = _band(draws)
+            values = (list(family), middle, draws.clip(low, high).std(axis=0), low, high)
+            tables.append(pd.DataFrame(dict(zip(COLUMNS, values, strict=True))))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _contrast_draws(
+    space: Space, posterior: Posterior, contrasts: list[_Contrast], rng: np.random.Generator
+) -> Floats:
+    """Joint draws of some contrasts, with a column for each."""
+    centre = np.where(space.nominal, space.code(space.default), 0.0)
     estimates = []
     # Thirty terms at a time keep the joint draws small; across them, draws share only
     # their hyperparameters, which errs toward a wider band.
-    terms = list(contrasts.values())
-    for start in range(0, len(terms), 30):
-        chunk = terms[start : start + 30]
+    for start in range(0, len(contrasts), 30):
+        chunk = contrasts[start : start + 30]
         moves = [move for term in chunk for move, _ in term]
         points = np.tile(centre, (len(moves), 1))
         for point, move in zip(points, moves, strict=True):
             point[list(move)] = list(move.values())
         signs = np.array([sign for term in chunk for _, sign in term])
-        losses = posterior.losses(space.settle(points), 100, rng)
+        losses = posterior.losses(space.settle(points), _DRAWS // len(posterior.surfaces), rng)
         estimates.append(
             np.add.reduceat(losses * signs, np.cumsum([0, *map(len, chunk[:-1])]), axis=1)
         )
-    draws = np.hstack(estimates)
-    families = np.split(draws, [main_effects], axis=1)
-    low, middle, high = np.hstack([_band(each) for each in families if each.size])
-    values = (list(contrasts), middle, draws.clip(low, high).std(axis=0), low, high)
-    return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+    return np.hstack(estimates)
 
 
 def _band(draws: Floats) -> Floats:

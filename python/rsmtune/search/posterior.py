@@ -7,12 +7,20 @@ out of the surface with even prior odds, which lets an effect be exactly zero.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from rsmtune.doe.factors import Floats
-from rsmtune.search.surrogate import Observations, Prior, Surrogate, prior_moments
+from rsmtune.search.surrogate import (
+    FIRST_RELEVANCE,
+    CautiousSurrogate,
+    Observations,
+    Prior,
+    Surrogate,
+    prior_moments,
+)
 
 _PRIOR = Prior(
     linear=(1.5, 2.0),
@@ -25,8 +33,6 @@ _PRIOR = Prior(
     relevance=(0.0, 1.5),
 )
 _SURFACES, _WARM_UP_STEPS = 60, 10
-# The factors' relevances come last among the hyperparameters.
-_FIRST_RELEVANCE = len(Prior._fields) - 1
 
 
 @dataclass(frozen=True)
@@ -52,19 +58,20 @@ class Posterior:
         """The coded runs."""
         return self.surfaces[0].data.x
 
+    @cached_property
+    def cautious(self) -> "Posterior":
+        """Half of the surfaces, with room for the weak effects and walls that they leave out."""
+        return Posterior([CautiousSurrogate(s.data, s.theta) for s in self.surfaces[::2]])
+
     def losses(self, points: Floats, draws: int, rng: np.random.Generator) -> Floats:
         """Joint draws of the true loss at coded points: this many rows from each surface."""
         drawn = []
         for surface in self.surfaces:
             # Points that differ only in factors without an effect have the very same loss.
-            effective = np.where(_is_in(surface.theta), points, 0.0)
+            effective = np.where(surface.has_effect, points, 0.0)
             distinct, places = np.unique(effective, axis=0, return_inverse=True)
             drawn.append(surface.draw_losses(distinct, draws, rng)[:, places])
         return np.vstack(drawn)
-
-
-def _is_in(theta: Floats) -> np.ndarray:
-    return np.isfinite(theta[_FIRST_RELEVANCE:])
 
 
 def _switch_factors(current: Surrogate, rng: np.random.Generator) -> Surrogate:
@@ -72,7 +79,7 @@ def _switch_factors(current: Surrogate, rng: np.random.Generator) -> Surrogate:
     factors = len(current.data.space)
     # With many runs a proposal is slow, and a few of them a step are enough.
     count = factors if len(current.data.x) <= 100 else min(factors, 3)
-    for j in _FIRST_RELEVANCE + rng.permutation(factors)[:count]:
+    for j in FIRST_RELEVANCE + rng.permutation(factors)[:count]:
         theta = current.theta.copy()
         theta[j] = -np.inf if np.isfinite(theta[j]) else rng.normal(*_PRIOR.relevance)
         proposal = Surrogate(current.data, theta)

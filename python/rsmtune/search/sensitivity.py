@@ -1,5 +1,7 @@
 """Which factors matter at the best setting, and which changes from the default made the gain."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -53,8 +55,7 @@ def sensitivity(
     centre, rows = space.code(best), []
     for j, name in enumerate(space):
         points = space.settle(np.vstack([centre, profile(space, centre, j)]))
-        losses = posterior.losses(points, _DRAWS, rng)
-        estimate, low, high = _interval(losses.max(axis=1) - losses[:, 0])
+        estimate, low, high = _interval(posterior, points, _greatest_rise, rng)
         rows.append((name, estimate, low, high, low > 0 and estimate > tolerance))
     return pd.DataFrame(rows, columns=SENSITIVITY_COLUMNS)
 
@@ -71,13 +72,34 @@ def changes(
     for j in np.flatnonzero(start != end):
         is_own = np.arange(len(space)) == j
         points = [start, np.where(is_own, end, start), np.where(is_own, start, end), end]
-        losses = posterior.losses(space.settle(np.array(points)), _DRAWS, rng)
-        gains = (losses[:, 0] - losses[:, 1] + losses[:, 2] - losses[:, 3]) / 2
-        rows.append((space.names[j], *_interval(gains)))
+        share = _interval(posterior, space.settle(np.array(points)), _mean_gain, rng)
+        rows.append((space.names[j], *share))
     table = pd.DataFrame(rows, columns=CHANGE_COLUMNS)
     return table.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
 
 
-def _interval(draws: Floats) -> list[float]:
-    """The median of some draws, and the ends of their central 95%."""
-    return [float(each) for each in np.quantile(draws, [0.5, 0.025, 0.975])]
+def _greatest_rise(losses: Floats) -> Floats:
+    """In each draw, how far the highest loss lies above that of the first point."""
+    return np.asarray(losses.max(axis=1) - losses[:, 0])
+
+
+def _mean_gain(losses: Floats) -> Floats:
+    """In each draw, the mean fall from the first point to the second and the third to the last."""
+    return (losses[:, 0] - losses[:, 1] + losses[:, 2] - losses[:, 3]) / 2
+
+
+def _interval(
+    posterior: Posterior,
+    points: Floats,
+    measure: Callable[[Floats], Floats],
+    rng: np.random.Generator,
+) -> tuple[float, float, float]:
+    """The median of a measure of the losses at some points, and the ends of its 95% interval.
+
+    The interval covers the central 95% both of the posterior and of its cautious form.
+    """
+    usual, cautious = (
+        measure(each.losses(points, _DRAWS, rng)) for each in (posterior, posterior.cautious)
+    )
+    ends = np.array([np.quantile(draws, [0.025, 0.975]) for draws in (usual, cautious)])
+    return float(np.median(usual)), float(ends.min()), float(ends.max())

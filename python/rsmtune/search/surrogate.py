@@ -35,6 +35,10 @@ class Prior(NamedTuple):
 _CAP = 1000.0  # losses are capped this many typical excesses above the best
 _CURVE_LENGTH = 1.0
 _JITTER = 1e-8
+# The variance of a slope that is all but unshrunken, as a multiple of the response's own.
+_FREE_SLOPE = 10.0
+#: The factors' relevances come last among the hyperparameters.
+FIRST_RELEVANCE = len(Prior._fields) - 1
 
 
 def _matern(squared: Floats) -> tuple[Floats, Floats]:
@@ -70,7 +74,7 @@ def _weighted_sum(weights: Floats, by_factor: Floats) -> Floats:
 
 def _parts(pairs: _Pairs, theta: Floats) -> tuple[list[Floats], Floats, Floats]:
     """The five unscaled parts of the covariance, the joint distance and its Matérn slope."""
-    weights = np.exp(theta[8:]) / len(theta[8:])
+    weights = np.exp(theta[FIRST_RELEVANCE:]) / len(theta[FIRST_RELEVANCE:])
     linear, square, curve, distance = (_weighted_sum(weights, each) for each in pairs)
     interaction = linear * linear - _weighted_sum(weights**2, pairs.linear**2)
     remainder, slope = _matern(np.exp(theta[5]) * distance)
@@ -133,7 +137,7 @@ class Surrogate:
         self.data, self.theta = data, theta
         self._parts, self._distance, self._slope = _parts(data.pairs, theta)
         self.noise = float(np.exp(theta[6])) + _JITTER
-        covariance = _covariance(self._parts, theta)
+        covariance = _covariance(self._parts, theta) + self._added(data.pairs)
         covariance[np.diag_indices_from(covariance)] += self.noise + 1e-11 * covariance.max()
         self._root = linalg.cholesky(covariance, lower=True, check_finite=False)
         z, self._mean, self._spread, jacobian = data.warp(theta[7])
@@ -168,7 +172,10 @@ class Surrogate:
         pairs, theta = self.data.pairs, self.theta
         inverse = linalg.cho_solve((self._root, True), np.eye(len(self._alpha)), check_finite=False)
         g = (inverse - np.outer(self._alpha, self._alpha)) / 2
-        scales, weights = np.exp(theta[:5]), np.exp(theta[8:]) / len(theta[8:])
+        scales, weights = (
+            np.exp(theta[:5]),
+            np.exp(theta[FIRST_RELEVANCE:]) / len(theta[FIRST_RELEVANCE:]),
+        )
         stretch = g * self._slope * scales[4] * np.exp(theta[5])
         relevance = (
             np.tensordot(pairs.linear, g * (scales[0] + 2 * scales[2] * self._parts[0]))
@@ -185,7 +192,17 @@ class Surrogate:
         return np.r_[scales * sizes, others, weights * relevance]
 
     def _between(self, a: Floats, b: Floats) -> Floats:
-        return _covariance(_parts(_Pairs.of(self.data.space, a, b), self.theta)[0], self.theta)
+        pairs = _Pairs.of(self.data.space, a, b)
+        return _covariance(_parts(pairs, self.theta)[0], self.theta) + self._added(pairs)
+
+    def _added(self, _pairs: _Pairs) -> Floats | float:
+        """The part of the covariance that no hyperparameter scales."""
+        return 0.0
+
+    @property
+    def has_effect(self) -> np.ndarray:
+        """For each factor, whether the surface can change with it."""
+        return np.isfinite(self.theta[FIRST_RELEVANCE:])
 
     def _cross(self, a: Floats, b: Floats) -> Floats:
         """The prior covariance of two sets of points, in pieces that stay in the cache."""
@@ -220,6 +237,21 @@ class Surrogate:
         values, vectors = np.linalg.eigh(covariance)
         root = vectors * np.sqrt(values.clip(min=0)) @ vectors.T
         return self.to_loss(mean + rng.standard_normal((count, len(x))) @ root)
+
+
+class CautiousSurrogate(Surrogate):
+    """A surface in which each factor also has a free slope and a curve of its own.
+
+    Hyperparameters that suit the runs take a weak factor for an idle one, and expect no wall
+    where no run has gone. That is a good guess, but it gives intervals that are too narrow.
+    """
+
+    def _added(self, pairs: _Pairs) -> Floats | float:
+        return np.asarray(_FREE_SLOPE * pairs.linear.sum(axis=0) + pairs.curve.sum(axis=0))
+
+    @property
+    def has_effect(self) -> np.ndarray:
+        return np.ones(len(self.data.space), dtype=bool)
 
 
 def prior_moments(prior: Prior, factors: int) -> tuple[Floats, Floats]:

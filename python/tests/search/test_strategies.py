@@ -284,6 +284,20 @@ def test_slopes_and_bowls_are_named_and_idle_factors_are_not():
     assert list(results[0].charts["effects"].data.x) == list(SEVEN)
 
 
+def test_intervals_allow_for_a_wall_that_no_run_has_met_and_for_a_weak_factor():
+    def wall(s):
+        return 0.2 * np.exp(-2 * s["a"]) + 0.4 * s["a"] + 2 * s["b"] ** 2 + 0.2 * s["c"]
+
+    space = {name: rt.Real(-1, 1) for name in "abcd"}
+    true_effects = np.array([0.8 - 0.4 * np.sinh(2), 0, 0.4, 0])
+    for seed in range(4):
+        result = minimize(noisy(seed, 0.3, wall), space, seed=seed)
+        effects, rises = result.effects[:4], result.sensitivity.set_index("factor")
+        assert ((effects.conf_low <= true_effects) & (true_effects <= effects.conf_high)).all()
+        for name, worst in {"a": -1, "c": 1}.items():
+            assert rises.conf_high[name] > wall(result.best | {name: worst}) - wall(result.best)
+
+
 def test_noise_alone_names_nothing():
     result = minimize(noisy(0, 1.0, lambda _: 0), SEVEN)
     assert not result.sensitivity.matters.any()
