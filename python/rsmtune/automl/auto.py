@@ -124,10 +124,9 @@ class Auto(ModelSearch):
         if evaluator.clock.is_long:
             # The search will use up the time, and the default's curve is better than none.
             self._draw_sizes(evaluator, [Pipeline.from_settings(self.default.members[0].settings)])
-        if keeps_time_for_rematch(evaluator):
-            evaluator.clock.keep_for_rematch(_REMATCH_SHARE)
-        single, joined = find_ensembles(self.searcher, self.kind, self.budget)
-        evaluator.clock.keep_for_rematch(0)
+        share = _REMATCH_SHARE if keeps_time_for_rematch(evaluator) else 0.0
+        with evaluator.clock.keeping_for_rematch(share):
+            single, joined = find_ensembles(self.searcher, self.kind, self.budget)
         self.ensemble = joined.ensemble if joined else None
         failed = [run.outcome for run in evaluator.runs if run.outcome.status is not Status.TIMEOUT]
         if single is None and failed:

@@ -139,6 +139,14 @@ class Column:
             codes[is_new] = [known.get(key, other) for key in new_keys]
         return codes[labels.codes]
 
+    def places_of(self, other: "Column") -> Ints:
+        """For each level of another column and then a new one, its place in a table of this one.
+
+        A table's last place is for a level that it does not know.
+        """
+        codes = np.r_[self.codes(pd.Series(other.levels)), UNSEEN]
+        return np.where(codes == UNSEEN, len(self.levels or ()), codes).astype(np.int64)
+
 
 def _is_missing(level: str) -> bool:
     return level == MISSING_LEVEL or level.lower() in MISSING_WORDS

@@ -1,6 +1,8 @@
 """Dividing a time limit among the search, the final fits and the review."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import inf
 
 from rsmtune.spec import RunningLimit
@@ -35,9 +37,14 @@ class Clock:
         """Set more time aside for the review."""
         self._review += seconds
 
-    def keep_for_rematch(self, share: float) -> None:
-        """End the search early by a share of the limit, to leave time for comparing the best."""
+    @contextmanager
+    def keeping_for_rematch(self, share: float) -> Iterator[None]:
+        """Meanwhile, end the search early by a share of the limit, for comparing the best."""
         self._rematch = share * self.limit if self.limit < inf else 0.0
+        try:
+            yield
+        finally:
+            self._rematch = 0.0
 
     def default_end(self) -> float:
         """When the default's first fit is given up. Under a short limit it outranks the search."""

@@ -95,14 +95,6 @@ class Training:
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, response=self.response.take(rows), **taken)
 
-    def experience(self, cells: Ints, count: int) -> tuple[Floats, Floats]:
-        """The exposure and the claims in each of `count` cells, given each row's cell."""
-        exposure, claims = (
-            np.bincount(cells, each, count) for each in (self.exposure, self.claims)
-        )
-        # A family without claims has none to count, even in an empty cell.
-        return exposure, np.full(count, np.nan) if np.isnan(claims).any() else claims
-
     def working_residuals(self) -> tuple[Floats, Floats]:
         """What the null model leaves to explain, as least squares sees it; and the weights."""
         family, response = self.family, self.response

@@ -11,7 +11,7 @@ import pandas as pd
 from rsmtune.data.columns import OTHER, RARE_LEVEL, Flags, Floats, Ints
 from rsmtune.data.schema import UNSEEN, Schema
 from rsmtune.errors import InputError
-from rsmtune.models.tariff.tables import Axis, Table
+from rsmtune.models.tariff.tables import Table
 from rsmtune.pricing.tariff import Tariff
 
 EDIT_COLUMNS = ["table", "band", "change", "before", "after"]
@@ -159,11 +159,6 @@ def _with_added_levels(schema: Schema, edited: Schema, controls: Collection[str]
     return Schema(tuple(columns.values()))
 
 
-def _picked(table: Table, axes: Sequence[Axis], index: Any) -> Table:
-    arrays = (table.effect, table.error, table.exposure, table.claims)
-    return Table(list(axes), *(np.asarray(array[index]) for array in arrays))
-
-
 def _in_schema(table: Table, own: Schema, schema: Schema) -> Table:
     """The same prices from the columns and levels of another schema."""
     axes, places = [], []
@@ -171,11 +166,10 @@ def _in_schema(table: Table, own: Schema, schema: Schema) -> Table:
         column = own.columns[axis.column]
         axes.append(replace(axis, column=schema.names.index(column.name)))
         if axis.starts is None:
-            levels = pd.Series(schema.columns[axes[-1].column].levels)
-            places.append(np.r_[column.codes(levels), -1])
+            places.append(column.places_of(schema.columns[axes[-1].column]))
         else:
             places.append(np.arange(size))
-    return _picked(table, axes, np.ix_(*places))
+    return table.picked(axes, np.ix_(*places))
 
 
 def _at_values(table: Table, schema: Schema, values: dict[str, Floats]) -> Table:
@@ -187,7 +181,7 @@ def _at_values(table: Table, schema: Schema, values: dict[str, Floats]) -> Table
         for axis, size in zip(table.axes, table.effect.shape, strict=True)
     )
     axes = [axis for axis, at in zip(table.axes, index, strict=True) if isinstance(at, slice)]
-    return _picked(table, axes, index)
+    return table.picked(axes, index)
 
 
 def _beside(whole: Table, part: Table) -> Table:

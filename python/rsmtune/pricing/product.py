@@ -12,7 +12,7 @@ from rsmtune.data.schema import Column, Schema
 from rsmtune.errors import InputError
 from rsmtune.models.families import find_family
 from rsmtune.models.fitted import Model
-from rsmtune.models.tariff.tables import Axis, Table, Tables, entries
+from rsmtune.models.tariff.tables import Axis, Table, Tables
 from rsmtune.pricing.reading import as_listed
 from rsmtune.pricing.tariff import Tariff
 
@@ -47,12 +47,7 @@ def product_of(frequency: Tariff, severity: Tariff) -> Tariff:
 
 def with_experience(tariff: Tariff, x: Floats, exposure: Floats, claims: Floats) -> Tariff:
     """The tariff with each row's exposure and claims counted on these encoded policies."""
-    tables = []
-    for table in tariff.tables.tables:
-        shape, size = table.effect.shape, table.effect.size
-        places = entries(table.axes, shape, x)
-        totals = [np.bincount(places, each, size).reshape(shape) for each in (exposure, claims)]
-        tables.append(replace(table, exposure=totals[0], claims=totals[1]))
+    tables = [table.counted(x, exposure, claims) for table in tariff.tables.tables]
     return replace(tariff, tables=replace(tariff.tables, tables=tables))
 
 
@@ -180,5 +175,4 @@ def _places(axis: Axis, column: Column, finer: Axis, finer_column: Column) -> In
     """For each place on a finer axis, the place on this one that prices it."""
     if axis.starts is not None:
         return band_of(np.r_[finer.starts, np.nan], axis.starts)
-    codes = np.r_[column.codes(pd.Series(finer_column.levels)), -1]
-    return np.asarray(codes % (len(column.levels or ()) + 1))
+    return column.places_of(finer_column)

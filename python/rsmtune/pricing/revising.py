@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from rsmtune.data.columns import Floats, Ints
 from rsmtune.errors import InputError
-from rsmtune.models.tariff.tables import Table, Tables, entries
+from rsmtune.models.tariff.tables import Tables, entries
 from rsmtune.models.training import Training
 from rsmtune.pricing.edits import FIXED, Edits
 
@@ -38,10 +38,9 @@ def refitted_tables(edits: Edits, training: Training, goal: Floats) -> Tables:
     moves = _moves(_design(numbers, cells, len(goal)), link_value, training, goal)
     sizes = np.cumsum([1, *(own.max() + 1 for own in numbers)])
     fitted = []
-    for table, own, at, first, end in zip(tables, numbers, cells, sizes, sizes[1:], strict=False):
-        effect = table.effect + np.r_[moves[first:end], 0.0][own]
-        exposure, claims = np.reshape(training.experience(at, effect.size), (2, *effect.shape))
-        fitted.append(Table(table.axes, effect, table.error, exposure, claims))
+    for table, own, first, end in zip(tables, numbers, sizes, sizes[1:], strict=False):
+        moved = replace(table, effect=table.effect + np.r_[moves[first:end], 0.0][own])
+        fitted.append(moved.counted(training.x, training.exposure, training.claims))
     # A relativity that was set by hand, or whose band is new, has no standard error.
     for place, each in enumerate(edits.tables):
         error = np.where(each.is_held | each.has_new_bands, np.nan, each.table.error)

@@ -11,7 +11,7 @@ from rsmtune.data.schema import Schema
 from rsmtune.models.linear import design
 from rsmtune.models.linear.expressions import nodes, steps_of
 from rsmtune.models.linear.glm import Linear
-from rsmtune.models.tariff.tables import Axis, Table, Tables, entries
+from rsmtune.models.tariff.tables import Axis, Table, Tables, entries, experience
 from rsmtune.models.training import Training
 
 _FEWEST_BANDS, _MOST_BANDS, _MOST_CELLS, _ROUNDED_BANDS = 20, 300, 2500, 50
@@ -76,7 +76,8 @@ def tabulate(glm: Linear, training: Training, dispersion: float) -> Tables:
             design.term_effect(term, glm.beta[span], grid, schema)
             for term, span in zip(terms, places, strict=True)
         )
-        exposure, claims = training.experience(entries(axes, shape, x), len(grid))
+        cells = entries(axes, shape, x)
+        exposure, claims = experience(cells, len(grid), training.exposure, training.claims)
         matrix, first = design.design_matrix(terms, grid, schema)[:, 1:], int(exposure.argmax())
         reference[index] = origin = matrix[[first]].toarray()[0]
         own_root = np.linalg.qr(root[index].T, "r").T

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rsmtune.data.columns import Floats, Ints
-from rsmtune.models.tariff.tables import Axis, Table, Tables, entries
+from rsmtune.models.tariff.tables import Axis, Tables
 from rsmtune.models.training import Training
 
 
@@ -22,10 +22,7 @@ def in_earlier_units(tables: Tables, prepared: Training, raw: Training) -> Table
         if len(known) < len(sides):
             return None
         axes, places = [axis for axis, _ in known], np.ix_(*(places for _, places in known))
-        effect = table.effect[places]
-        experience = raw.experience(entries(axes, effect.shape, raw.x), effect.size)
-        exposure, claims = (each.reshape(effect.shape) for each in experience)
-        converted.append(Table(axes, effect, table.error[places], exposure, claims))
+        converted.append(table.picked(axes, places).counted(raw.x, raw.exposure, raw.claims))
     return replace(tables, tables=converted)
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from rsmtune.pricing.combined import Peril
 from rsmtune.report import summaries
-from rsmtune.report.model import NAMES, model_charts
-from rsmtune.report.page import drawn_charts, tariff_parts, template
+from rsmtune.report.model import model_charts
+from rsmtune.report.page import deviance_table, drawn_charts, tariff_parts, template
 from rsmtune.report.tariff import tariff_charts
 
 _OF_THE_RIVAL = ("double_lift:frequency", "dislocation", "departures")
@@ -66,10 +66,8 @@ def describe_combination(perils: Mapping[str, Peril]) -> str:
 def _test_table(peril: Peril) -> pd.DataFrame | None:
     if peril.comparisons is None:
         return None
-    gains = {name: summaries.interval(*gain) for name, *gain in peril.comparisons.to_numpy()}
     losses = peril.review["metrics"].set_index("of")["deviance"].drop("rating_tables")
-    rows = [(NAMES.get(name, name), loss, gains.get(name)) for name, loss in losses.items()]
-    return pd.DataFrame(rows, columns=["", "test deviance", "the model's gain (95% interval)"])
+    return deviance_table(dict(losses), summaries.known_gains(peril.comparisons))
 
 
 def _section(name: str, peril: Peril) -> dict[str, Any]:

@@ -78,21 +78,25 @@ def _opening(result: Findings) -> dict[str, Any]:
     if len(rises := result.sensitivity.set_index("factor")):
         matters = rises["matters"].map({True: "yes", False: "not shown"})
         settings["matters"] = settings["factor"].map(matters)
-    gains = summaries.known_gains(result)
-    rows = [(NAMES.get(name, name), loss, gains.get(name)) for name, loss in result.test.items()]
-    lines = summaries.pricing_lines(result) if rows else []
+    gains = summaries.known_gains(result.comparisons)
+    lines = summaries.pricing_lines(result) if result.test else []
     if result.ensemble is not None:
         lines.insert(0, summaries.members_line(result))
     if "confirmation" in gains:
         lines.append(f"Gain over the default on fresh seeds: {gains['confirmation']}.")
-    test = pd.DataFrame(rows, columns=["", "test deviance", "the model's gain (95% interval)"])
     return {
         "headlines": summaries.headlines(result),
         "settings": settings,
         "edits": result.edits,
-        "test": test,
+        "test": deviance_table(result.test, gains),
         "lines": lines,
     }
+
+
+def deviance_table(deviances: Mapping[str, float | None], gains: Mapping[str, str]) -> pd.DataFrame:
+    """The test deviance of the model and of each rival, beside the gain over that rival."""
+    rows = [(NAMES.get(name, name), loss, gains.get(name)) for name, loss in deviances.items()]
+    return pd.DataFrame(rows, columns=["", "test deviance", "the model's gain (95% interval)"])
 
 
 def write_page(path: str | Path, render: Callable[[], str], *, overwrite: bool) -> None:

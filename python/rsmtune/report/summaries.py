@@ -224,15 +224,15 @@ def factorial_lines(result: FactorialFindings) -> list[str]:
     return audits + model_lines(result)
 
 
-def known_gains(result: SearchFindings) -> dict[str, str]:
+def known_gains(comparisons: pd.DataFrame) -> dict[str, str]:
     """By rival, the gain with its interval, for reading."""
-    comparisons = result.comparisons.dropna(subset="gain")
-    return {name: interval(*values) for name, *values in comparisons.to_numpy()}
+    known = comparisons.dropna(subset="gain")
+    return {name: interval(*values) for name, *values in known.to_numpy()}
 
 
 def _search_lines(result: SearchFindings) -> list[str]:
     """The best setting, and the runs that found it."""
-    runs, gains = result.runs, known_gains(result)
+    runs, gains = result.runs, known_gains(result.comparisons)
     dropped = int((runs["status"] == "dropped").sum())
     failed = int((runs["status"] != "ok").sum()) - dropped
     is_default = result.best == result.default
@@ -262,7 +262,7 @@ def _search_lines(result: SearchFindings) -> list[str]:
 
 def describe_result(result: SearchFindings) -> str:
     """The summary of `tune`, `auto`, `minimize` or `revise`."""
-    test, gains, edits = result.test, known_gains(result), result.edits
+    test, gains, edits = result.test, known_gains(result.comparisons), result.edits
     lines = headlines(result) + (_search_lines(result) if edits is None else edit_lines(edits))
     if test:
         lines.append(

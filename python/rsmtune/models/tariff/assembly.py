@@ -11,7 +11,7 @@ from rsmtune.models.tariff.detailed import Term
 from rsmtune.models.tariff.intervals import cell_errors, spread_in_groups
 from rsmtune.models.tariff.monotone import made_exact
 from rsmtune.models.tariff.refitting import TOLERANCE, Goal, Refitted
-from rsmtune.models.tariff.tables import Axis, Table, Tables
+from rsmtune.models.tariff.tables import Axis, Table, Tables, experience
 from rsmtune.models.training import Training
 
 
@@ -67,7 +67,9 @@ def assemble_tables(
             )
             error = np.sqrt(error**2 + np.r_[spread, np.nan][listings[0].bins])
         entries = np.ravel_multi_index([listing.lines for listing in listings], sizes)
-        exposure, claims = training.experience(entries, int(np.prod(sizes)))
+        exposure, claims = experience(
+            entries, int(np.prod(sizes)), training.exposure, training.claims
+        )
         shape = [size for listing in listings for size in listing.shape]
         arrays = (each.reshape(shape) for each in (effect[listed], error, exposure, claims))
         tables.append(Table([axis for listing in listings for axis in listing.axes], *arrays))

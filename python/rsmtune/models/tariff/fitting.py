@@ -25,7 +25,7 @@ from rsmtune.models.tariff.interactions import add_interactions
 from rsmtune.models.tariff.options import MOST_CELLS, TariffOptions
 from rsmtune.models.tariff.refitting import Goal, Refitted
 from rsmtune.models.tariff.residuals import Residuals
-from rsmtune.models.tariff.tables import Table, Tables, entries
+from rsmtune.models.tariff.tables import Tables
 from rsmtune.models.training import Training
 
 # A loss, as a chi-square, that no experience could show. It is allowed however small the gain.
@@ -51,15 +51,9 @@ def distil(training: Training, link_value: Floats) -> Tables:
     sample = scores.take(np.arange(0, len(eta), len(eta) // _MOST_DISTILLED_ROWS + 1))
     options = TariffOptions(max_loss=0.01, max_interactions=12)
     fitted = TariffFit(sample, options, dispersion or None).tables(None, options.max_loss)
-    tables = []
-    for table in fitted.tables:
-        shape = table.effect.shape
-        experience = training.experience(entries(table.axes, shape, training.x), table.effect.size)
-        # The scores say nothing of how uncertain the other model is.
-        no_error = np.full(shape, np.nan)
-        tables.append(
-            Table(table.axes, table.effect, no_error, *np.reshape(experience, (2, *shape)))
-        )
+    counted = [t.counted(training.x, training.exposure, training.claims) for t in fitted.tables]
+    # The scores say nothing of how uncertain the other model is.
+    tables = [replace(table, error=np.full(table.effect.shape, np.nan)) for table in counted]
     return Tables(fitted.base, None, tables)
 
 

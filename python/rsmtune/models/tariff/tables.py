@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, Context
 from itertools import product
 from pathlib import Path
@@ -57,6 +57,13 @@ def entries(axes: Sequence[Axis], shape: Sequence[int], x: Floats) -> Ints:
     return np.asarray(np.ravel_multi_index(places, tuple(shape)))
 
 
+def experience(cells: Ints, count: int, exposure: Floats, claims: Floats) -> tuple[Floats, Floats]:
+    """The exposure and the claims in each of `count` cells, given those of each row in them."""
+    exposure, claims = (np.bincount(cells, each, count) for each in (exposure, claims))
+    # A family without claims has none to count, even in an empty cell.
+    return exposure, np.full(count, np.nan) if np.isnan(claims).any() else claims
+
+
 @dataclass(frozen=True)
 class Table:
     """Link-scale effects over one or more axes, with their standard errors and experience."""
@@ -75,6 +82,17 @@ class Table:
     def predict_link(self, x: Floats) -> Floats:
         """What it adds to each encoded row."""
         return self.effect.ravel()[entries(self.axes, self.effect.shape, x)]
+
+    def picked(self, axes: Sequence[Axis], index: Any) -> "Table":
+        """A table on other axes, whose entries are those of this one at a NumPy `index`."""
+        arrays = (self.effect, self.error, self.exposure, self.claims)
+        return Table(list(axes), *(np.asarray(array[index]) for array in arrays))
+
+    def counted(self, x: Floats, exposure: Floats, claims: Floats) -> Self:
+        """The table with the exposure and the claims of these encoded rows."""
+        shape = self.effect.shape
+        totals = experience(entries(self.axes, shape, x), self.effect.size, exposure, claims)
+        return replace(self, exposure=totals[0].reshape(shape), claims=totals[1].reshape(shape))
 
     def to_stored(self) -> dict[str, Any]:
         """The table as the stored formats hold it."""
