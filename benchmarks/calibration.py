@@ -1,17 +1,21 @@
 """Do verdicts and intervals mean what they say? By simulation.
 
-python benchmarks/calibration.py verdict|sensitivity|effects|tune|folds|proposal|tariff [STUDIES]
+python benchmarks/calibration.py NAME [STUDIES]
+
+NAME is verdict, sensitivity, effects, tune, choice, folds, proposal or tariff.
 """
 
 import os
 import sys
 import time
+import warnings
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_friedman1
+from sklearn.metrics import mean_poisson_deviance
 
 import rsmtune as rt
 from rsmtune.search.verdict import confirmed
@@ -161,6 +165,32 @@ def tune(studies):
     print(pd.Series(verdicts).value_counts().to_dict())
 
 
+def choice(studies):
+    """How often `auto` replaces the default tariff, where the true rates are such a tariff's."""
+    replaced, worse = [], []
+    for seed in range(studies):
+        table = rt.simulate_portfolio(28_000, seed=seed).drop(columns="TrueFrequency")
+        rng, size = np.random.default_rng(seed), (0, 0.1, 0.2)[seed % 3]
+        numbers = np.log1p(table[["DrivAge", "VehPower", "VehAge", "BonusMalus", "Density"]])
+        scores = ((numbers - numbers.mean()) / numbers.std()).to_numpy()
+        effect = np.hstack([scores, np.tanh(scores) ** 2]) @ rng.normal(0, size, 10)
+        rates = 0.2 * np.exp(effect + rng.normal(0, size, 10)[table.Region.cat.codes])
+        table["ClaimNb"] = rng.poisson(rates * table.Exposure)
+        known, later = table[:8000], table[8000:]
+        study = {"exposure": "Exposure", "folds": (5, 1)[seed % 2], "seed": seed, "workers": 1}
+        models = ["tariff", "lightgbm", "gam", "cann"]
+        result = rt.auto(known, "ClaimNb", models=models, budget=30, **study, **QUIET)
+        default = rt.auto(known, "ClaimNb", models="tariff", budget=1, **study, **QUIET)
+        with warnings.catch_warnings(action="ignore"):  # A few later values are out of range.
+            ours, theirs = (
+                mean_poisson_deviance(rates[8000:], each.predict(later, rate=True))
+                for each in (result, default)
+            )
+        replaced.append(list(result.ensemble.run) != [1])
+        worse.append(replaced[-1] and ours > theirs)
+    print(f"replaced in {sum(replaced)} of {studies}, and by a worse model in {sum(worse)}")
+
+
 def folds(studies):
     """Coverage of `factorial_cv`'s intervals; the truth is the mean effect over all samples."""
     grid = {"iterations": [30, 60], "depth": [2, 4], "l2_leaf_reg": [2, 5]}
@@ -236,6 +266,7 @@ if __name__ == "__main__":
         "sensitivity": (sensitivity, 100),
         "effects": (effects, 50),
         "tune": (tune, 60),
+        "choice": (choice, 36),
         "folds": (folds, 200),
         "proposal": (proposal, 5),
         "tariff": (tariff, 150),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
+from scipy import special
 
 from rsmtune.automl.ensembles import Validated, alone
 from rsmtune.automl.scopes import pipeline_of
@@ -11,13 +12,14 @@ from rsmtune.automl.searching import Searcher
 from rsmtune.evaluation.comparison import paired_gain
 from rsmtune.evaluation.evaluator import Evaluator
 from rsmtune.evaluation.final_fit import Ensemble
+from rsmtune.evaluation.partition import Partition
 from rsmtune.evaluation.rematch import allows_rematch, rematch_gains
 from rsmtune.evaluation.run_loop import Spent
 from rsmtune.search.trials import Run
 from rsmtune.search.verdict import Gain
 
-# A one-sided test at 5%, as a share of the margin of a two-sided 95% interval.
-_SHARE_OF_MARGIN = 1.645 / 1.96
+#: The chance with which a model that is no better may replace a simpler one.
+_LEVEL = 0.05
 
 
 def choose(searcher: Searcher, single: Run, joined: Validated | None) -> tuple[Ensemble, list[str]]:
@@ -37,9 +39,9 @@ def choose(searcher: Searcher, single: Run, joined: Validated | None) -> tuple[E
     with suppress(Spent):
         tables = Validated.of(simple[0], searcher)
         best_tables = Validated.of(min(simple, key=lambda run: run.loss), searcher)
-        tables = _winner(searcher, tables, [best_tables])
+        tables = _winner(searcher, tables, [best_tables], simple)
         others = [Validated.of(single, searcher), *filter(None, [joined])]
-        chosen = _winner(searcher, tables, others).ensemble
+        chosen = _winner(searcher, tables, others, searcher.leaders()).ensemble
     if chosen.loss <= lowest.loss:
         return chosen, []
     return _settle_tie(searcher.evaluator, chosen, lowest)
@@ -55,7 +57,7 @@ def _settle_tie(
         evaluator.display.say(f"Comparing the best model with the {name} on more folds.")
         gains = rematch_gains(evaluator, challenger, holder)
     folds = "one more fold" if len(gains) == 1 else f"{len(gains)} more folds"
-    if gains and _is_shown(gains):
+    if gains and _is_shown(gains, evaluator.fitter.partition, models=1):
         mean_gain = np.mean([gain.estimate for gain in gains])
         return challenger, [
             f"One validation split could not tell this model from the {name}, so both were fitted "
@@ -73,18 +75,30 @@ def _is_simple(searcher: Searcher, run: Run) -> bool:
     return searcher.models[pipeline.model].entry.is_simple and not pipeline.choices
 
 
-def _winner(searcher: Searcher, holder: Validated, challengers: Sequence[Validated]) -> Validated:
-    """The best of the challengers that are shown to beat the holder, or else the holder."""
+def _winner(
+    searcher: Searcher, holder: Validated, challengers: Sequence[Validated], rivals: Sequence[Run]
+) -> Validated:
+    """The best of the challengers that are shown to beat the holder, or else the holder.
+
+    The challengers were picked as the best of these `rivals`.
+    """
+    evaluator, models = searcher.evaluator, {pipeline_of(run).model for run in rivals}
     for challenger in sorted(challengers, key=lambda each: each.ensemble.loss):
-        folds = zip(
-            searcher.evaluator.actuals, challenger.link_values, holder.link_values, strict=True
-        )
-        if _is_shown([paired_gain(*fold) for fold in folds]):
+        folds = zip(evaluator.actuals, challenger.link_values, holder.link_values, strict=True)
+        gains = [paired_gain(*fold) for fold in folds]
+        if _is_shown(gains, evaluator.fitter.partition, len(models)):
             return challenger
     return holder
 
 
-def _is_shown(gains: Sequence[Gain]) -> bool:
-    """Whether the gains in several folds, taken together, pass the one-sided test."""
-    margin = np.linalg.norm([gain.conf_high - gain.estimate for gain in gains])
-    return bool(sum(gain.estimate for gain in gains) > _SHARE_OF_MARGIN * margin)
+def _is_shown(gains: Sequence[Gain], partition: Partition, models: int) -> bool:
+    """Whether the gains in some folds pass a one-sided test, for the best of this many `models`.
+
+    The models share the level of the test; one model's runs are too alike to count apart. Each
+    fold's rows train the other folds' fits, so the variance of the total gain is larger than its
+    rows show: ``1 + folds * held out / training`` times as large (Nadeau and Bengio).
+    """
+    training, held_out = np.sum([list(map(len, fold)) for fold in partition.folds], axis=0)
+    errors = [(gain.conf_high - gain.estimate) / special.ndtri(0.975) for gain in gains]
+    error = np.linalg.norm(errors) * np.sqrt(1 + len(gains) * held_out / training)
+    return bool(sum(gain.estimate for gain in gains) > special.ndtri(1 - _LEVEL / models) * error)

@@ -228,6 +228,16 @@ def test_tables_are_kept_where_nothing_is_shown_to_be_better():
 
 
 @pytest.mark.usefixtures("in_this_process")
+def test_the_luckiest_run_on_pure_noise_does_not_replace_the_default():
+    study = {"exposure": "years", "ignore": "rate", "folds": 3, "budget": 12, "progress": False}
+    table = policies_with(lambda t: 0.3 + 0 * t.age, rows=3000, seed=5)
+    # Taken alone, and as if the folds did not overlap, one run's gain passes a test at 5%.
+    result = rt.auto(table, "y", models=["tariff", "lightgbm", "gam"], **study)
+    assert result.leaderboard.score.min() < result.runs.loss[0]
+    assert list(result.ensemble.run) == [1]
+
+
+@pytest.mark.usefixtures("in_this_process")
 def test_trees_replace_the_tariff_where_three_factors_interact():
     def rate(table):
         return 0.2 + 2 * ((table.age < 45) ^ (table.zone < "e") ^ (table.fuel == "x"))
