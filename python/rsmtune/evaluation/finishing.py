@@ -86,6 +86,9 @@ class Finishing:
         try:
             if own is None:
                 raise FitFailed(OUT_OF_TIME)
+            if not own.has_every_member:
+                # The other members alone were never shown to beat the default.
+                raise FitFailed(own.failure)
             handover = Handover(self.fit.model(own), own.fitted, notes=_incomplete(own, "final"))
         except FitFailed as error:
             if default is None or not (forgives_failure or error.failure is OUT_OF_TIME):
@@ -151,13 +154,12 @@ class Finishing:
 
 
 def _incomplete(fit: EnsembleFit, name: str) -> list[str]:
-    """A note on the seeds and members that a model lacks, if any."""
+    """A note on the seeds that a model lacks, if any."""
     if not fit.missing_seeds:
         return []
-    lost = "" if fit.has_every_member else " Members whose final fit did not finish are left out."
     return [
         f"The {name} model lacks {fit.missing_seeds} of its {sum(fit.seeds)} fits. "
-        f"{fit.failure.message}{lost}"
+        f"{fit.failure.message}"
     ]
 
 

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import rsmtune as rt
 from outside_models import Fussy
 from rsmtune.cli import app
+from rsmtune.evaluation import final_fit
 from rsmtune.evaluation.fitter import Fitter
 from support import CLAIMS, policies_with, python
 
@@ -211,6 +212,27 @@ def test_the_glm_can_be_kept_after_a_search_of_its_own(policies, monkeypatch):
     result = rt.auto(policies, **QUICK | {"models": "gam"}, budget=6)
     assert (result.fallback, result.test["model"]) == ("glm", result.test["glm"])
     assert "division by zero" in str(result)
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_an_ensemble_that_loses_a_member_does_not_replace_the_default(policies, monkeypatch):
+    def blend_of_the_others(searcher, _single, _joined):
+        runs = [run for run in searcher.leaders() if run.trial.settings["model"] != "gam"]
+        members = [final_fit.Member(run.trial.settings, 0.5, run.trial.number) for run in runs]
+        assert len(members) == 2
+        return final_fit.Ensemble(tuple(members), 0.0), []
+
+    def fit_all_but_lightgbm(*rows, settings, fit=final_fit.fit_seed, **others):
+        if settings["model"] == "lightgbm":
+            raise RuntimeError("This member is lost.")
+        return fit(*rows, settings=settings, **others)
+
+    monkeypatch.setattr("rsmtune.automl.auto.choose", blend_of_the_others)
+    monkeypatch.setattr(final_fit, "fit_seed", fit_all_but_lightgbm)
+    result = rt.auto(policies, **QUICK | {"models": ["gam", "glm", "lightgbm"]}, budget=6)
+    assert (result.fallback, result.best["model"]) == ("default", "gam")
+    assert result.test["model"] == result.test["default"]
+    assert "This member is lost." in str(result)
 
 
 @pytest.mark.usefixtures("in_this_process")
