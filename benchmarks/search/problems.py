@@ -1,6 +1,7 @@
 """The search benchmark's problems: smoothed real tuning surfaces, and noisy analytic ones.
 
-The strategy was developed on `DEVELOPMENT` alone. `KEPT_ASIDE` only reports.
+The strategy was developed on `DEVELOPMENT` alone, and `KEPT_ASIDE` reports on it. Changes that were
+not kept have been tried on both, so a changed strategy needs new problems to be judged on.
 """
 
 import warnings
@@ -37,6 +38,12 @@ KEPT_ASIDE = (
     "cann-pg17",
     "levy-4",
     "styblinski-3",
+    "lightgbm-pg17",
+    "lightgbm-fremotor1",
+    "catboost-norauto",
+    "cann-norauto",
+    "dixon-price-4",
+    "michalewicz-3",
 )
 
 LIGHTGBM = {
@@ -78,6 +85,10 @@ REAL = {
     "lightgbm-pg17severity": (LIGHTGBM, {"bagging_fraction": 0.8}),
     "catboost-fremotor1": (CATBOOST, {"border_count": 32}),
     "cann-pg17": (CANN, {"averaging": 1.0}),
+    "lightgbm-pg17": (LIGHTGBM, {"bagging_fraction": 0.8}),
+    "lightgbm-fremotor1": (LIGHTGBM, {"bagging_fraction": 0.8}),
+    "catboost-norauto": (CATBOOST, {"border_count": 32}),
+    "cann-norauto": (CANN, {"averaging": 1.0}),
 }
 
 
@@ -200,6 +211,17 @@ def styblinski_tang(x):
     return (x**4 - 16 * x**2 + 5 * x).sum(axis=1) / 2
 
 
+def dixon_price(x):
+    x = 3 * (x - [0.3, -0.6, 0.35, -0.7])
+    chain = np.arange(2, 5) * (2 * x[:, 1:] ** 2 - x[:, :-1]) ** 2
+    return np.log1p(((x[:, 0] - 1) ** 2 + chain.sum(axis=1)) / 10)
+
+
+def michalewicz(x):
+    x = np.pi * (x + 1) / 2
+    return -(np.sin(x) * np.sin(np.arange(1, 4) * x**2 / np.pi) ** 20).sum(axis=1)
+
+
 #: Each function, its noise (2 to 5% of a typical excess), and its least value where known.
 ANALYTIC = {
     "hartmann-6": (hartmann, 0.1, -3.32237),
@@ -209,6 +231,8 @@ ANALYTIC = {
     "ackley-5": (ackley, 0.3, 0.0),
     "levy-4": (levy, 0.4, 0.0),
     "styblinski-3": (styblinski_tang, 2.5, -117.4985),
+    "dixon-price-4": (dixon_price, 0.15, 0.0),
+    "michalewicz-3": (michalewicz, 0.08, np.inf),
 }
 
 

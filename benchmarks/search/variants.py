@@ -139,6 +139,17 @@ class NoProbes(Sequential):
         return super().batches()
 
 
+class SearchOnly(NoProbes):
+    """No run goes to evidence: neither to the sensitivity, nor to the confirmation."""
+
+    def confirmation_cost(self, _replicates):
+        return 0
+
+    def confirm(self, candidate, _replicates):
+        yield from ()
+        return candidate
+
+
 def variant(kind, **options):
     def make(task, seed, budget):
         strategy = kind(task.space, seed, budget, **options)
@@ -153,6 +164,7 @@ VARIANTS = {
     "batch-1": variant(Sequential, batch_size=1),
     "batch-4": variant(Sequential, batch_size=4),
     "no-probes": variant(NoProbes),
+    "search-only": variant(SearchOnly, batch_size=1),
     "quadratic-only": variant(QuadraticOnly),
     "no-heredity": variant(NoHeredity),
     "no-warp": variant(NoWarp),
