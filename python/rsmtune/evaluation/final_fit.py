@@ -111,13 +111,11 @@ class EnsembleFit:
 
     @property
     def fitted(self) -> Ensemble:
-        """The members that have at least one seed, with their weights made to add up to one."""
-        kept = [
-            m for m, each in zip(self.ensemble.members, self.sums, strict=True) if each.components
-        ]
-        total = sum(member.weight for member in kept)
+        """The ensemble, with its members' weights made to add up to one."""
+        members = self.ensemble.members
+        total = sum(member.weight for member in members)
         return replace(
-            self.ensemble, members=tuple(replace(m, weight=m.weight / total) for m in kept)
+            self.ensemble, members=tuple(replace(m, weight=m.weight / total) for m in members)
         )
 
     @property
@@ -185,19 +183,21 @@ class FinalFit:
             each.add(seed, early.pop(job))
 
     def model(self, fit: EnsembleFit) -> FinalModel:
-        """The model of the seeds that were fitted, or `FitFailed` if there are none."""
-        sums = [each for each in fit.sums if each.components]
-        if not sums:
+        """The model of the seeds that were fitted, or `FitFailed` if a member has none.
+
+        Without one of its members, an ensemble would be another model than the one validated.
+        """
+        if not fit.has_every_member:
             raise FitFailed(fit.failure)
         components, shares = list[Component](), list[float]()
         learning, test = np.zeros(len(self.rows.training.x)), np.zeros(len(self.rows.x))
-        for member, each in zip(fit.fitted.members, sums, strict=True):
+        for member, each in zip(fit.fitted.members, fit.sums, strict=True):
             share = member.weight / len(each.components)
             components += each.components
             shares += [share] * len(each.components)
             learning += share * each.learning
             test += share * each.test
-        if len(sums) > 1 or self.fitter.learner.always_blends:
+        if len(fit.sums) > 1 or self.fitter.learner.always_blends:
             components = [Blend(components, shares)]
         return self._priced(self.rows, components, learning, test)
 

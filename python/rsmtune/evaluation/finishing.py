@@ -86,9 +86,6 @@ class Finishing:
         try:
             if own is None:
                 raise FitFailed(OUT_OF_TIME)
-            if not own.has_every_member:
-                # The other members alone were never shown to beat the default.
-                raise FitFailed(own.failure)
             handover = Handover(self.fit.model(own), own.fitted, notes=_incomplete(own, "final"))
         except FitFailed as error:
             if default is None or not (forgives_failure or error.failure is OUT_OF_TIME):
@@ -144,12 +141,10 @@ class Finishing:
         return refit, _incomplete(seeds, "refitted")
 
     def _fit_again(self, ensemble: Ensemble, partition: Partition) -> tuple[Refit, EnsembleFit]:
-        """Fit an ensemble otherwise. Without one of its members, it would be another model."""
+        """Fit an ensemble on another partition, or raise `FitFailed`."""
         fitter = replace(self.fitter, partition=partition)
         fit, seeds = FinalFit(fitter), EnsembleFit(ensemble, fitter)
         fit.fit([seeds], self.clock.next_round_end())
-        if not seeds.has_every_member:
-            raise FitFailed(seeds.failure)
         return Refit(fit.model(seeds), fit), seeds
 
 
