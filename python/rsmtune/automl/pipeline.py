@@ -98,6 +98,12 @@ class PipelineLearner(Learner):
     def final_seeds(self, settings: Mapping[str, Any]) -> int:
         return self.models[settings["model"]].entry.seeds
 
+    def final_work(self, settings: Mapping[str, Any]) -> float:
+        pipeline = Pipeline.from_settings(settings)
+        candidate = self.models[pipeline.model]
+        own = candidate.learner.final_work({**candidate.fixed, **pipeline.settings})
+        return max(own, self.final_work(pipeline.after.to_settings())) if pipeline.after else own
+
     def revision(self, family: Family) -> int:
         # Any model may be joined to a GLM of severity. A sum rises whenever one of its terms does.
         own = [candidate.learner.revision(family) - 1 for candidate in self.models.values()]

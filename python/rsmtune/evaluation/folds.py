@@ -93,7 +93,7 @@ class SeedFit:
     def of(cls, component: Component, rows: Fold) -> Self:
         """Predict both sides of a fold, or raise `DivergedError`."""
         training = rows.training
-        learning = component.predict_link(training.x)
+        learning = training.link_values(component)
         whole = learning if training.start is None else learning + training.start
         refuse_worse_than_start(training, whole + training.family.balance(training.response, whole))
         alone = Model(training.family, training.schema, (component,))

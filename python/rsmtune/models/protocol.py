@@ -265,6 +265,10 @@ class Learner(ABC):
         """How many seeds the final model averages."""
         return 1
 
+    def final_work(self, settings: Mapping[str, Any]) -> float:  # noqa: ARG002
+        """How many times as long one seed's final fit takes as a run's fit to the same rows."""
+        return 1.0
+
 
 def require_range(
     settings: Mapping[str, Any], name: str, low: float, high: float = np.inf, *, whole: bool = False

@@ -95,6 +95,16 @@ class Training:
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, response=self.response.take(rows), **taken)
 
+    def keep_link_values(self, component: Component, values: Floats) -> None:
+        """Keep a component's link values on these rows, where its fit has already found them."""
+        # Holding the component too keeps its `id` from passing to another.
+        self.derived[f"link values {id(component)}"] = component, values
+
+    def link_values(self, component: Component) -> Floats:
+        """A component's link values on these rows. Kept ones are given once, and then freed."""
+        kept = self.derived.pop(f"link values {id(component)}", None)
+        return component.predict_link(self.x) if kept is None else np.asarray(kept[1])
+
     def working_residuals(self) -> tuple[Floats, Floats]:
         """What the null model leaves to explain, as least squares sees it; and the weights."""
         family, response = self.family, self.response

@@ -109,6 +109,28 @@ def test_truth_totals_exposure_and_storage(name, family, tmp_path):
     np.testing.assert_allclose(stored.predict(new.assign(years=2 * new.years)), twice)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("exposure", ["years", None])
+@pytest.mark.parametrize(
+    "settings", [{"early_stopping": True}, {"bagging_fraction": 0.5, "extra_trees": True}]
+)
+def test_a_final_lightgbm_fit_knows_its_rows_link_values(family, exposure, settings, monkeypatch):
+    table, _ = book(family, rows=3000)
+    table["age"] = table.age.mask(table.index % 7 == 0)
+    table["model"] = "m" + (3000 // (table.index + 1)).astype(str)
+    roles = Roles("y", exposure=exposure)
+    chosen = find_family(family, has_exposure=bool(exposure))
+    chosen = NegativeBinomial(2.0) if chosen.has_shape else chosen
+    training = Training.prepare(assemble(table, roles)[0], chosen, roles)
+    trial = SETTINGS["lightgbm"] | settings
+    (trees,) = find_learner("lightgbm").fit_many(training, [trial], 0, final=True)
+    predicted = trees.predict_link(training.x)
+    assert predicted.std() > 0.05
+    monkeypatch.setattr(trees, "predict_link", None)
+    np.testing.assert_allclose(training.link_values(trees), predicted, rtol=1e-10, atol=1e-10)
+    assert not training.derived
+
+
 @MODELS
 def test_occurrence_without_exposure_is_logistic(name):
     table, truth = book("binomial")

@@ -111,9 +111,22 @@ class Boosting(Learner):
             lengths = [int(np.argmin(losses[:length])) + 1 for length in lengths]
             params[self.length_setting] = max(lengths)
         # Once the stopping rows have given the tree count, the final fit learns from them too.
-        if final or not stops:
+        if final:
+            return [
+                self.final_trees(training, params | {self.length_setting: length}, problem)
+                for length in lengths
+            ]
+        if not stops:
             model, _ = self.boost(training, params, problem, None, patience)
         return [self.first_trees(training, model, length) for length in lengths]
+
+    def final_trees(self, training: Training, params: Settings, problem: Problem) -> Component:
+        """As many trees as `params` ask for, fitted to all the training rows."""
+        model, _ = self.boost(training, params, problem, None, 0)
+        return self.first_trees(training, model, params[self.length_setting])
+
+    def final_work(self, settings: Mapping[str, Any]) -> float:
+        return 2.0 if self.complete(settings)["early_stopping"] else 1.0
 
     def problem(self, training: Training) -> Problem:
         """The training rows as this library needs them."""

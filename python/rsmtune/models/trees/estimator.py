@@ -90,5 +90,6 @@ class TreeModel(Estimator):
         training = Training.prepare(portfolio, family, roles)
         training = replace(training, family=fit_family(training))
         trees = learner.fit_many(training, [settings], self.random_state, final=True)
-        self._keep(Model.balanced(training, trees), portfolio, roles)
+        model = Model.balanced(training, trees, known=training.link_values(trees[0]))
+        self._keep(model, portfolio, roles)
         return self

@@ -172,39 +172,12 @@ class LightGBMLearner(Boosting):
     ) -> tuple[Any, list[float]]:
         lightgbm, family = import_library("lightgbm"), training.family
 
-        def dataset(rows: Problem, reference: Any = None) -> Any:
-            return lightgbm.Dataset(
-                rows.x,
-                rows.label,
-                reference=reference,
-                weight=rows.weight,
-                init_score=rows.start,
-                categorical_feature=list(training.schema.categorical),
-            )
-
-        def derivatives(eta: Floats, _: Any) -> tuple[Floats, Floats]:
-            weight = fitting.weight
-            return weight * family.slope(fitting.label, eta), weight * family.information(eta)
-
         def stopping_loss(eta: Floats, _: Any) -> tuple[str, float, bool]:
             assert stopping is not None
             return "loss", float(stopping.weight @ family.loss(stopping.label, eta)), False
 
-        custom = type(family) not in _OBJECTIVES
-        params = {
-            # LightGBM ignores `bagging_fraction` until a frequency is given.
-            "bagging_freq": int(params.get("bagging_fraction", 1) < 1),
-            **params,
-            "objective": _OBJECTIVES.get(type(family), derivatives),
-            **({"metric": "None"} if custom else {}),
-            **({"tweedie_variance_power": family.power} if isinstance(family, Tweedie) else {}),
-            **({"monotone_constraints": training.signs} if training.monotone else {}),
-            **REPEATABLE,
-        }
-        if not family.link.is_additive:
-            # A leaf's Newton step has no bound, and where it overshoots the next one is larger.
-            params["max_delta_step"] = _LARGEST_STEP / params["learning_rate"]
-        rounds, rows = params.pop("num_iterations"), dataset(fitting)
+        params, rows = _native_params(training, params, fitting), _dataset(training, fitting)
+        rounds = params.pop("num_iterations")
         if stopping is None:
             return lightgbm.train(params, rows, rounds), []
         history: dict[str, dict[str, list[Any]]] = {}
@@ -212,8 +185,8 @@ class LightGBMLearner(Boosting):
             params,
             rows,
             rounds,
-            valid_sets=[dataset(stopping, rows)],
-            feval=stopping_loss if custom else None,
+            valid_sets=[_dataset(training, stopping, rows)],
+            feval=None if type(family) in _OBJECTIVES else stopping_loss,
             callbacks=[
                 lightgbm.early_stopping(patience, verbose=False),
                 lightgbm.record_evaluation(history),
@@ -223,3 +196,56 @@ class LightGBMLearner(Boosting):
 
     def first_trees(self, training: Training, model: Any, count: int) -> Component:  # noqa: ARG002
         return LightGBMTrees(model, min(count, model.current_iteration()))
+
+    def final_trees(self, training: Training, params: Settings, problem: Problem) -> Component:
+        """Also keep the rows' link values: predicting them would take as long as the whole fit."""
+        lightgbm = import_library("lightgbm")
+        params, rows = _native_params(training, params, problem), _dataset(training, problem)
+        rounds = params.pop("num_iterations")
+        booster = lightgbm.train(params, rows, rounds, keep_training_booster=True)
+        model = lightgbm.Booster(model_str=booster.model_to_string())
+        trees = self.first_trees(training, model, rounds)
+
+        def keep(sums: Floats, _: Any) -> tuple[str, float, bool]:
+            training.keep_link_values(trees, sums - (0 if problem.start is None else problem.start))
+            return "none", 0.0, False
+
+        # Without an objective, LightGBM passes a metric the sums of its trees as they are.
+        booster.reset_parameter({"objective": "none"})
+        booster.eval_train(keep)
+        return trees
+
+
+def _dataset(training: Training, rows: Problem, reference: Any = None) -> Any:
+    return import_library("lightgbm").Dataset(
+        rows.x,
+        rows.label,
+        reference=reference,
+        weight=rows.weight,
+        init_score=rows.start,
+        categorical_feature=list(training.schema.categorical),
+    )
+
+
+def _native_params(training: Training, params: Settings, fitting: Problem) -> Settings:
+    """The settings with all else that LightGBM needs for this family and these rows."""
+    family = training.family
+
+    def derivatives(eta: Floats, _: Any) -> tuple[Floats, Floats]:
+        weight = fitting.weight
+        return weight * family.slope(fitting.label, eta), weight * family.information(eta)
+
+    native = {
+        # LightGBM ignores `bagging_fraction` until a frequency is given.
+        "bagging_freq": int(params.get("bagging_fraction", 1) < 1),
+        **params,
+        "objective": _OBJECTIVES.get(type(family), derivatives),
+        **({} if type(family) in _OBJECTIVES else {"metric": "None"}),
+        **({"tweedie_variance_power": family.power} if isinstance(family, Tweedie) else {}),
+        **({"monotone_constraints": training.signs} if training.monotone else {}),
+        **REPEATABLE,
+    }
+    if not family.link.is_additive:
+        # A leaf's Newton step has no bound, and where it overshoots the next one is larger.
+        native["max_delta_step"] = _LARGEST_STEP / params["learning_rate"]
+    return native
