@@ -117,7 +117,7 @@ class Auto(ModelSearch):
             plan += f"; stages: {', '.join(self.choices)}"
         return f"{plan}."
 
-    def search(self, evaluator: Evaluator, *, has_standby_default: bool) -> Ensemble | None:
+    def search(self, evaluator: Evaluator) -> Ensemble | None:
         self.searcher = Searcher(
             evaluator, self.models, self.choices, self.strategy, self.fitter.seed
         )
@@ -138,7 +138,7 @@ class Auto(ModelSearch):
             pipeline_of(run).model == default_model and run.outcome.status is not Status.TIMEOUT
             for run in evaluator.runs
         )
-        if single is None or (has_standby_default and not default_has_ended):
+        if single is None or (evaluator.has_standby_default and not default_has_ended):
             # Nothing shows that the models which did finish are better than the default.
             return None
         if self.ensemble and self.ensemble.loss >= single.loss:
@@ -146,6 +146,7 @@ class Auto(ModelSearch):
                 f"The {self.kind} ensemble did not validate better than the best single model."
             )
         chosen, notes = choose(self.searcher, single, joined)
+        evaluator.keep_time_for(evaluator.runs_of(chosen))
         self.notes += notes
         if self.searcher.choice_effects is not None:
             self.notes.append(f"The stages' effects were measured on {self.searcher.screened}.")

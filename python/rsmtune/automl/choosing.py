@@ -31,7 +31,11 @@ def choose(searcher: Searcher, single: Run, joined: Validated | None) -> tuple[E
     """
     lowest = joined.ensemble if joined and joined.ensemble.loss < single.loss else alone(single)
     default = [searcher.default] if searcher.default else []
-    simple = [run for run in [*default, *searcher.leaders()] if _is_simple(searcher, run)]
+    simple = [
+        run
+        for run in [*default, *searcher.leaders()]
+        if _is_simple(searcher, run) and searcher.evaluator.has_time_to_fit([run])
+    ]
     if not simple or searcher.evaluator.objective.name != "deviance":
         return lowest, []
     chosen = alone(simple[0])

@@ -11,7 +11,7 @@ import numpy as np
 from rsmtune.automl.greedy import greedy_weights
 from rsmtune.automl.scopes import Scope, contenders, pipeline_of
 from rsmtune.automl.searching import Searcher
-from rsmtune.data.columns import Floats
+from rsmtune.data.columns import Floats, Ints
 from rsmtune.data.splits import k_folds
 from rsmtune.evaluation.clock import after_share
 from rsmtune.evaluation.final_fit import Ensemble, Member
@@ -51,6 +51,13 @@ def _weighted(
     return Validated(Ensemble(tuple(members), loss), link_values)
 
 
+def _seconds_for_ensemble(searcher: Searcher) -> float:
+    """The most that an ensemble's first final fits may take: what is safe, or the best run's."""
+    evaluator = searcher.evaluator
+    best_alone = evaluator.final_time.of_first_seeds(searcher.leaders()[:1])
+    return max(evaluator.clock.longest_safe_round(), best_alone)
+
+
 def _stacked(searcher: Searcher, _: int) -> Validated | None:
     """A greedy choice among the runs, validated on rows that had no part in that choice."""
     evaluator = searcher.evaluator
@@ -63,6 +70,13 @@ def _stacked(searcher: Searcher, _: int) -> Validated | None:
         runs.insert(0, searcher.default)
     if len(runs) < 2 or min(len(fold.target) for fold in folds) < 8:
         return None
+    most_seconds = _seconds_for_ensemble(searcher)
+
+    def has_time(places: Ints) -> bool:
+        in_time = evaluator.final_time.of_first_seeds([runs[i] for i in places]) <= most_seconds
+        evaluator.was_cut_short |= not in_time
+        return in_time
+
     # For each fold, a row a model.
     predicted = [np.array(fold) for fold in zip(*evaluator.predictions(runs), strict=True)]
     groups = [f.group if f.group is not None and len(set(f.group)) > 3 else None for f in folds]
@@ -72,10 +86,11 @@ def _stacked(searcher: Searcher, _: int) -> Validated | None:
         learned = greedy_weights(
             [fold.take(rows) for fold, (rows, _) in zip(folds, splits, strict=True)],
             [values[:, rows] for values, (rows, _) in zip(predicted, splits, strict=True)],
+            has_time,
         )
         for blend, values, (_, held) in zip(blended, predicted, splits, strict=True):
             blend[held] = learned @ values[:, held]
-    weights = greedy_weights(folds, predicted)
+    weights = greedy_weights(folds, predicted, has_time)
     kept = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
     return _weighted(searcher, [runs[i] for i in kept], weights[kept].tolist(), blended)
 
@@ -97,6 +112,8 @@ def _bagged(searcher: Searcher, budget: int) -> Validated | None:
     names = evaluator.folds[0].training.schema.names
     bags = min(_BAGS, len(names)) if len(names) > 1 else 0
     places, runs = np.random.default_rng(searcher.seed).permutation(len(names)), []
+    # Each member will take about as long as the best single run.
+    evaluator.keep_time_for(searcher.leaders()[:1] * bags)
     for bag in range(bags):
         features = tuple(n for n, place in zip(names, places, strict=True) if place % bags != bag)
         scope = Scope(features=features, label=f"bag {bag + 1} ")
@@ -147,5 +164,8 @@ def find_ensembles(
     if best is None:
         return None, None
     with suppress(Spent):
-        return best, build(searcher, budget)
+        joined = build(searcher, budget)
+        if joined is None or evaluator.has_time_to_fit(evaluator.runs_of(joined.ensemble)):
+            return best, joined
+        evaluator.was_cut_short = True
     return best, None

@@ -10,6 +10,8 @@ import numpy as np
 from rsmtune.compute.workers import OUT_OF_TIME, Failure
 from rsmtune.data.columns import Floats
 from rsmtune.evaluation.clock import Clock, after_share
+from rsmtune.evaluation.final_fit import Ensemble
+from rsmtune.evaluation.final_time import FinalTime
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.folds import Fold, FoldFit, fit_on_fold
 from rsmtune.evaluation.objective import Objective
@@ -18,16 +20,23 @@ from rsmtune.evaluation.racing import BLENDED, Reference
 from rsmtune.evaluation.run_loop import RunLoop, Spent
 from rsmtune.models.metrics import Actuals
 from rsmtune.models.protocol import Learner, Settings
+from rsmtune.search.strategy import CONFIRMATION
 from rsmtune.search.trials import Outcome, Run, Status, Trial
 from rsmtune.store.journal import Journal
 
 #: From all runs, those that could still become part of the final model, the best first.
 Contenders = Callable[[list[Run]], list[Run]]
+_TOO_SLOW = "It validated well, but its final fit would not end within the time limit."
 
 
 def lowest_run(runs: list[Run]) -> list[Run]:
     """The contenders of a study that hands over one setting."""
     return sorted((run for run in runs if run.ok), key=lambda run: run.loss)[:1]
+
+
+def _favourites(runs: list[Run]) -> list[Run]:
+    """The runs of which one is handed over if the search ends now and builds no ensemble."""
+    return lowest_run(runs) + [run for run in runs if run.ok and run.trial.stage == CONFIRMATION]
 
 
 class Evaluator(RunLoop):
@@ -41,8 +50,11 @@ class Evaluator(RunLoop):
         clock: Clock,
         journal: Journal,
         display: Display,
+        standby: Settings | None = None,
     ) -> None:
+        """`standby` is the setting whose final fit has been made before the search."""
         self.fitter, self.objective, self.clock, self.end = fitter, objective, clock, clock.end
+        self.final_time = FinalTime(fitter, standby)
         self.contenders: Contenders = lowest_run
         #: A deadline of the caller's, before the clock's own.
         self.until = inf
@@ -50,6 +62,7 @@ class Evaluator(RunLoop):
         self.checkpoint_factor: str | None = None
         self._racing_stages: Collection[str] = ()
         self._reference: Reference | None = None
+        self._finalists: Sequence[Run] = ()
         self._always_kept: set[int] = set()
         self._predictions: dict[int, list[Floats]] = {}
         super().__init__(budget, journal, display)
@@ -78,17 +91,33 @@ class Evaluator(RunLoop):
         self._always_kept.add(run.trial.number)
         self._reference = Reference(self.predictions([run])[0], self.actuals, self.objective)
 
-    def search_end(self, finalists: Sequence[Run] = ()) -> float:
-        """When to stop, to leave time for the final fits of some runs or of the best contenders."""
-        fitter, contenders = self.fitter, finalists or self.contenders(self.runs)[:3]
-        partition = fitter.partition
-        # A final fit has more rows, and may be made twice: to find its length, and on all rows.
-        growth = 2 * len(partition.final[0]) / sum(len(rows) for rows, _ in partition.folds)
-        seconds = [growth * run.outcome.seconds for run in contenders]
-        seeds = [
-            fitter.learner.final_seeds(fitter.params | run.trial.settings) for run in contenders
-        ]
-        return self.clock.search_end(max([np.dot(seconds, seeds) / fitter.workers.count, *seconds]))
+    @property
+    def has_standby_default(self) -> bool:
+        """Whether the default model is already there to be kept."""
+        return self.final_time.standby is not None
+
+    def has_time_to_fit(self, runs: Sequence[Run]) -> bool:
+        """Whether a final model of these runs, begun now, is likely to end within the limit."""
+        seconds = self.final_time.of_first_seeds(runs)
+        return seconds == 0 or seconds <= self.clock.longest_round()
+
+    def runs_of(self, *ensembles: Ensemble) -> list[Run]:
+        """The runs that validated the members of some ensembles."""
+        numbers = {member.run for ensemble in ensembles for member in ensemble.members}
+        return [run for run in self.runs if run.trial.number in numbers]
+
+    def keep_time_for(self, finalists: Sequence[Run]) -> None:
+        """From now on, leave time for the final fits of these runs, and not of the contenders."""
+        self._finalists = finalists
+
+    def search_end(self) -> float:
+        """When to stop, to leave time for the final fits."""
+        runs, final_time = self.runs, self.final_time
+        models = [self._finalists] if self._finalists else [[run] for run in _favourites(runs)]
+        return self.clock.search_end(
+            max(map(final_time.of_first_seeds, models), default=0.0),
+            final_time.of_all_seeds(self._finalists or self.contenders(runs)[:3]),
+        )
 
     @property
     def was_hurried(self) -> bool:
@@ -98,7 +127,10 @@ class Evaluator(RunLoop):
     def is_worth_repeating(self, run: Run) -> bool:
         # A run that was ended may finish, now that it is given longer.
         outcome = run.outcome
-        return outcome.status is Status.TIMEOUT and outcome.seconds < self.fitter.workers.timeout
+        was_ended_early = outcome.seconds < self.fitter.workers.timeout
+        return outcome.status is Status.TIMEOUT and (
+            was_ended_early or outcome.message == _TOO_SLOW
+        )
 
     def after_run(self) -> None:
         needed = {run.trial.number for run in self.contenders(self.runs)} | self._always_kept
@@ -106,6 +138,21 @@ class Evaluator(RunLoop):
         self.fitter.workers.deadline = min(self.until, self.search_end())
 
     def measure(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        for trial, outcome in self._outcomes(trials):
+            if self._leads_too_late(Run(trial, outcome)):
+                yield (
+                    trial,
+                    Outcome(status=Status.TIMEOUT, message=_TOO_SLOW, seconds=outcome.seconds),
+                )
+            else:
+                yield trial, outcome
+
+    def _leads_too_late(self, run: Run) -> bool:
+        """Whether a run would displace the best so far, and then have no time for its final fit."""
+        leads = any(each is run for each in _favourites([*self.runs, run]))
+        return leads and not self.has_time_to_fit([run])
+
+    def _outcomes(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         self.fitter.workers.deadline = min(self.until, self.search_end())
         wanted, factor = (
             [(trial.settings, trial.replicate) for trial in trials],

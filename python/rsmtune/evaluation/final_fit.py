@@ -67,7 +67,7 @@ class FitFailed(StudyError):
         self.failure = failure
 
 
-@dataclass
+@dataclass(eq=False)
 class SeedSum:
     """A member's fitted seeds. Link values are summed as they come, to save memory."""
 
@@ -150,11 +150,16 @@ class FinalFit:
         self._shared = [replace(self.rows, training=training, x=test[0], notes=test[1])]
 
     def fit(
-        self, fits: Sequence[EnsembleFit], deadline: float, most_seeds: int | None = None
+        self,
+        fits: Sequence[EnsembleFit],
+        deadline: float,
+        most_seeds: int | None = None,
+        first_seeds_deadline: float | None = None,
     ) -> None:
         """Fit the missing seeds of several ensembles side by side.
 
         Every member's first seed goes before any second one, so that a deadline costs seeds first.
+        Until each member has a seed, a later `first_seeds_deadline` holds, if there is one.
         """
         fitter = self.fitter
         pending = [
@@ -174,12 +179,17 @@ class FinalFit:
             )
             for seed, member, _ in pending
         ]
-        fitter.workers.deadline = deadline
         finishing, early = fitter.workers.run(self.prepare(), jobs), dict[int, SeedFit | Failure]()
+        unfitted = {each for _, _, each in pending if not each.components}
+        later_deadline = first_seeds_deadline or deadline
         # Adding in a fixed order keeps the sums independent of which worker finishes first.
         for job, (seed, _, each) in enumerate(pending):
             while job not in early:
-                early.update([next(finishing)])
+                fitter.workers.deadline = later_deadline if unfitted else deadline
+                place, result = next(finishing)
+                early[place] = result
+                if isinstance(result, SeedFit):
+                    unfitted.discard(pending[place][2])
             each.add(seed, early.pop(job))
 
     def model(self, fit: EnsembleFit) -> FinalModel:

@@ -10,6 +10,7 @@ from rsmtune.evaluation.final_fit import Ensemble, EnsembleFit, FinalFit, FinalM
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.partition import Partition
 from rsmtune.findings import Fallback
+from rsmtune.models.protocol import Settings
 
 
 @dataclass
@@ -54,10 +55,12 @@ class Finishing:
         """Fit the GLM and one seed of the default, so that there is a model whatever happens."""
         if self._default:
             self.fit.prepare()
+            began = time.monotonic()
             # This process would otherwise only wait for the default's worker.
             with ThreadPoolExecutor(1) as thread:
                 glm = thread.submit(self._fit_glm_and_keep_time)
                 self.fit.fit([self._default], self.clock.default_end(), most_seeds=1)
+                self.clock.default_seconds = time.monotonic() - began
             glm.result()
 
     def _fit_glm_and_keep_time(self) -> None:
@@ -67,9 +70,12 @@ class Finishing:
         self.clock.keep_for_review((time.thread_time() - began) * self.clock.final_rounds)
 
     @property
-    def has_standby_default(self) -> bool:
-        """Whether the default model is already there to be kept."""
-        return bool(self._default and self._default.has_every_member)
+    def standby(self) -> Settings | None:
+        """The default's settings, if its model is already there to be kept."""
+        default = self._default
+        return (
+            default.ensemble.members[0].settings if default and default.has_every_member else None
+        )
 
     def hand_over(self, chosen: Ensemble | None, *, forgives_failure: bool) -> Handover:
         """Fit the chosen ensemble and its rivals.
@@ -82,7 +88,7 @@ class Finishing:
         if own and default and own.ensemble.is_same_model(default.ensemble):
             default.ensemble, own = own.ensemble, default
         fits = [each for each in dict.fromkeys([own, default]) if each]
-        self.fit.fit(fits, self.clock.next_round_end())
+        self._fit_round(self.fit, fits)
         try:
             if own is None:
                 raise FitFailed(OUT_OF_TIME)
@@ -90,7 +96,7 @@ class Finishing:
         except FitFailed as error:
             if default is None or not (forgives_failure or error.failure is OUT_OF_TIME):
                 raise
-            handover = self._fallback(default, error)
+            handover = self._fallback(default, error, has_choice=own is not None)
         handover.was_cut_short = (
             any(f.missing_seeds and f.failure is OUT_OF_TIME for f in fits) or own is None
         )
@@ -100,10 +106,10 @@ class Finishing:
             )
         return handover
 
-    def _fallback(self, default: EnsembleFit, error: FitFailed) -> Handover:
+    def _fallback(self, default: EnsembleFit, error: FitFailed, *, has_choice: bool) -> Handover:
         name: Fallback = "default" if default.has_every_member else "glm"
-        note = f"The search gave no model to put in its place, so the {name} model is kept."
-        note += f" {error.failure.message}"
+        cause = "The chosen model's final fit failed" if has_choice else "The search chose no model"
+        note = f"{cause}, so the {name} model is kept. {error.failure.message}"
         if name == "glm":
             return Handover(self._comparison_glm(), None, name, notes=[note])
         notes = [note, *_incomplete(default, name)]
@@ -122,8 +128,11 @@ class Finishing:
         else:
             handover.notes.append(_failed("default", FitFailed(default.failure)))
         handover.rivals["glm"] = self._comparison_glm()
+
+    def add_unconstrained(self, handover: Handover) -> None:
+        """Add the model without its constraints as a rival, in a study that has both."""
         partition = self.fitter.partition
-        if partition.roles.monotone and handover.ensemble:
+        if self._default and partition.roles.monotone and handover.ensemble:
             try:
                 again = self._fit_again(handover.ensemble, partition.without_constraints())
                 handover.rivals["unconstrained"] = again[0].final
@@ -144,8 +153,12 @@ class Finishing:
         """Fit an ensemble on another partition, or raise `FitFailed`."""
         fitter = replace(self.fitter, partition=partition)
         fit, seeds = FinalFit(fitter), EnsembleFit(ensemble, fitter)
-        fit.fit([seeds], self.clock.next_round_end())
+        self._fit_round(fit, [seeds])
         return Refit(fit.model(seeds), fit), seeds
+
+    def _fit_round(self, fit: FinalFit, ensembles: list[EnsembleFit]) -> None:
+        """Rounds come in their order of need, so first seeds may take the time of later rounds."""
+        fit.fit(ensembles, self.clock.next_round_end(), first_seeds_deadline=self.clock.fits_end)
 
 
 def _incomplete(fit: EnsembleFit, name: str) -> list[str]:

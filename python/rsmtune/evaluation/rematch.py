@@ -44,12 +44,12 @@ def rematch_gains(evaluator: Evaluator, challenger: Ensemble, holder: Ensemble) 
 
     These fits are no runs. No row that scores them has scored a run.
     """
-    members = {member.run: member for member in (*challenger.members, *holder.members)}
-    runs = [run for run in evaluator.runs if run.trial.number in members]
+    runs = evaluator.runs_of(challenger, holder)
     # The longest fits start first, so that the workers finish together.
     runs.sort(key=lambda run: run.outcome.seconds, reverse=True)
     fitter, workers = evaluator.fitter, evaluator.fitter.workers
-    workers.deadline = evaluator.search_end(runs)
+    evaluator.keep_time_for(runs)
+    workers.deadline = evaluator.search_end()
     fold_seconds = max(
         runs[0].outcome.seconds, sum(run.outcome.seconds for run in runs) / workers.count
     )

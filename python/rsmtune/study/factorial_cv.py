@@ -86,7 +86,7 @@ class Factorial(Procedure[FactorialResult]):
             "tolerance": options.tolerance,
         }
 
-    def search(self, evaluator: Evaluator, *, has_standby_default: bool) -> Ensemble:  # noqa: ARG002
+    def search(self, evaluator: Evaluator) -> Ensemble:
         rounds = self.rounds
         while not rounds.is_finished:
             rounds.record(evaluator.run(rounds.stage, [(each, 0) for each in rounds.grid.settings]))

@@ -57,7 +57,7 @@ class Procedure(ABC, Generic[Found]):
     earlier_defaults: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
-    def search(self, evaluator: Evaluator, *, has_standby_default: bool) -> Ensemble | None:
+    def search(self, evaluator: Evaluator) -> Ensemble | None:
         """Make the runs, and return what to fit; None if time ran out too soon."""
 
     @abstractmethod
@@ -144,8 +144,13 @@ def _has_more_time(stored: Result | FactorialResult, execution: Execution) -> bo
 
 def _clock(fitter: Fitter, execution: Execution, began: float, *, only_refit: bool) -> Clock:
     partition = fitter.partition
-    rounds = 1 if only_refit else 1 + execution.refit + bool(partition.roles.monotone)
-    clock = Clock(began, execution.time_limit, rounds, writes_report=execution.out is not None)
+    clock = Clock(
+        began,
+        execution.time_limit,
+        1 if only_refit else 1 + execution.refit,
+        compares_unconstrained=bool(partition.roles.monotone) and not only_refit,
+        writes_report=execution.out is not None,
+    )
     clock.keep_for_review(1e-5 * len(partition.portfolio))
     return clock
 
@@ -164,9 +169,15 @@ def _search_and_test(
         finishing.fit_standby()
     fitter.workers.timeout = min(execution.run_timeout, clock.limit / 4)
     evaluator = Evaluator(
-        fitter, procedure.objective, procedure.budget, clock, Journal(folder), display
+        fitter,
+        procedure.objective,
+        procedure.budget,
+        clock,
+        Journal(folder),
+        display,
+        finishing.standby,
     )
-    chosen = procedure.search(evaluator, has_standby_default=finishing.has_standby_default)
+    chosen = procedure.search(evaluator)
     evaluator.end_search()
 
     display.say("Fitting the final models and scoring the test rows.")
@@ -174,6 +185,7 @@ def _search_and_test(
     handover = finishing.hand_over(chosen, forgives_failure=procedure.forgives_failure)
     # Every fit comes before the review, which can make do with whatever time is left.
     refit = _try_refit(finishing, handover.ensemble) if execution.refit else None
+    finishing.add_unconstrained(handover)
     fitter.workers.close()
     result = procedure.tested(evaluator, finishing.fit, handover)
     return _with_refit(procedure, result, refit, clock) if refit else result

@@ -109,19 +109,19 @@ class Tuning(ModelSearch):
             self.identity |= search_identity(strategy, options.tolerance, options.options)
         self.fitter.check(task, _extremes(space) if space else [{}], [*factors, *given])
 
-    def search(self, evaluator: Evaluator, *, has_standby_default: bool) -> Ensemble | None:
+    def search(self, evaluator: Evaluator) -> Ensemble | None:
         curve_at = partial(size_curve, evaluator, self.fitter.learner)
         if self.strategy and evaluator.clock.limit < inf:
             # The search may use up the time, and the default's curve is better than none.
             self.sizes = curve_at(self.fitter.params | self.default_settings)
-        chosen = self._best_settings(evaluator, has_standby_default=has_standby_default)
+        chosen = self._best_settings(evaluator)
         if chosen is None:
             return None
         if (sizes := curve_at(self.fitter.params | chosen)) is not None:
             self.sizes = sizes
         return Ensemble.of(chosen)
 
-    def _best_settings(self, evaluator: Evaluator, *, has_standby_default: bool) -> Settings | None:
+    def _best_settings(self, evaluator: Evaluator) -> Settings | None:
         if self.strategy is None:
             evaluator.validate_once(self.default_settings)
             return self.default_settings
@@ -130,7 +130,7 @@ class Tuning(ModelSearch):
         runs, candidate = self.strategy.runs, self.strategy.candidate
         default_ran = any(run.trial.settings == self.default_settings for run in runs)
         # Without the default's own run, nothing shows that another setting is better.
-        if candidate is None or (has_standby_default and not default_ran):
+        if candidate is None or (evaluator.has_standby_default and not default_ran):
             return None
         return confirmed(runs, candidate, self.default_settings)[0]
 
