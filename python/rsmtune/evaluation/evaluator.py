@@ -287,16 +287,22 @@ class Evaluator(RunLoop):
     def _shared_jobs(
         self, learner: Learner, settings: list[Settings], replicates: list[int]
     ) -> list[list[int]]:
-        """The places of the settings that each job serves, the longest job first."""
+        """The places of the settings that each job serves, the longest job first.
+
+        Under a time limit the default's run goes before them all: no setting can win without it.
+        """
+        standby = self.final_time.standby
+        urgent = None if standby is None else (self.fitter.params | standby, 0)
         fits: dict[tuple[str, int], list[int]] = {}
         for place, (each, replicate) in enumerate(zip(settings, replicates, strict=True)):
             fits.setdefault((learner.shared_fit(each), replicate), []).append(place)
 
-        def slowness(places: list[int]) -> float:
-            return max(learner.slowness(settings[place]) for place in places)
+        def priority(places: list[int]) -> tuple[bool, float]:
+            is_urgent = any((settings[place], replicates[place]) == urgent for place in places)
+            return is_urgent, max(learner.slowness(settings[place]) for place in places)
 
         populations: dict[tuple[str | int, int], list[list[int]]] = {}
-        for places in sorted(fits.values(), key=slowness, reverse=True):
+        for places in sorted(fits.values(), key=priority, reverse=True):
             first = places[0]
             key = learner.population_key(settings[first]) or first
             populations.setdefault((key, replicates[first]), []).append(places)

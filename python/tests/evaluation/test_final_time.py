@@ -64,6 +64,14 @@ def test_an_ensemble_takes_no_member_that_it_has_no_time_for(report_seconds, sec
     assert (result.cut_short_at is None) == (len(members) == 2)
 
 
+def test_the_defaults_run_goes_before_slower_ones(report_seconds):
+    fitted = []
+    report_seconds(lambda settings: fitted.append(settings["num_leaves"]) or 0.1)
+    space = {"num_leaves": rt.Choice([2, 4, 8], default=2)}
+    rt.tune(table_with(1), **STUDY, model="lightgbm", space=space, budget=12, time_limit=LIMIT)
+    assert fitted[:3] == [2, 2, 8]
+
+
 def test_the_default_needs_no_time_since_it_is_fitted_first(report_seconds):
     report_seconds(lambda _: LIMIT)
     result = rt.auto(table_with(0), **BLEND | {"budget": 1}, time_limit=LIMIT)
