@@ -146,7 +146,7 @@ class Auto(ModelSearch):
                 f"The {self.kind} ensemble did not validate better than the best single model."
             )
         chosen, notes = choose(self.searcher, single, joined)
-        evaluator.keep_time_for(evaluator.runs_of(chosen))
+        evaluator.final_time.keep_for(evaluator.runs_of(chosen))
         self.notes += notes
         if self.searcher.choice_effects is not None:
             self.notes.append(f"The stages' effects were measured on {self.searcher.screened}.")

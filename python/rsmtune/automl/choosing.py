@@ -34,7 +34,7 @@ def choose(searcher: Searcher, single: Run, joined: Validated | None) -> tuple[E
     simple = [
         run
         for run in [*default, *searcher.leaders()]
-        if _is_simple(searcher, run) and searcher.evaluator.has_time_to_fit([run])
+        if _is_simple(searcher, run) and searcher.evaluator.final_time.suffices_for([run])
     ]
     if not simple or searcher.evaluator.objective.name != "deviance":
         return lowest, []

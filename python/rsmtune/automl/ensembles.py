@@ -113,7 +113,7 @@ def _bagged(searcher: Searcher, budget: int) -> Validated | None:
     bags = min(_BAGS, len(names)) if len(names) > 1 else 0
     places, runs = np.random.default_rng(searcher.seed).permutation(len(names)), []
     # Each member will take about as long as the best single run.
-    evaluator.keep_time_for(searcher.leaders()[:1] * bags)
+    evaluator.final_time.keep_for(searcher.leaders()[:1] * bags)
     for bag in range(bags):
         features = tuple(n for n, place in zip(names, places, strict=True) if place % bags != bag)
         scope = Scope(features=features, label=f"bag {bag + 1} ")
@@ -165,7 +165,7 @@ def find_ensembles(
         return None, None
     with suppress(Spent):
         joined = build(searcher, budget)
-        if joined is None or evaluator.has_time_to_fit(evaluator.runs_of(joined.ensemble)):
+        if joined is None or evaluator.final_time.suffices_for(evaluator.runs_of(joined.ensemble)):
             return best, joined
         evaluator.was_cut_short = True
     return best, None

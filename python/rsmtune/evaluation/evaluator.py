@@ -11,7 +11,7 @@ from rsmtune.compute.workers import OUT_OF_TIME, Failure
 from rsmtune.data.columns import Floats
 from rsmtune.evaluation.clock import Clock, after_share
 from rsmtune.evaluation.final_fit import Ensemble
-from rsmtune.evaluation.final_time import FinalTime
+from rsmtune.evaluation.final_time import FinalTime, lowest_run
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.evaluation.folds import Fold, FoldFit, fit_on_fold
 from rsmtune.evaluation.objective import Objective
@@ -20,23 +20,12 @@ from rsmtune.evaluation.racing import BLENDED, Reference
 from rsmtune.evaluation.run_loop import RunLoop, Spent
 from rsmtune.models.metrics import Actuals
 from rsmtune.models.protocol import Learner, Settings
-from rsmtune.search.strategy import CONFIRMATION
 from rsmtune.search.trials import Outcome, Run, Status, Trial
 from rsmtune.store.journal import Journal
 
 #: From all runs, those that could still become part of the final model, the best first.
 Contenders = Callable[[list[Run]], list[Run]]
 _TOO_SLOW = "It validated well, but its final fit would not end within the time limit."
-
-
-def lowest_run(runs: list[Run]) -> list[Run]:
-    """The contenders of a study that hands over one setting."""
-    return sorted((run for run in runs if run.ok), key=lambda run: run.loss)[:1]
-
-
-def _favourites(runs: list[Run]) -> list[Run]:
-    """The runs of which one is handed over if the search ends now and builds no ensemble."""
-    return lowest_run(runs) + [run for run in runs if run.ok and run.trial.stage == CONFIRMATION]
 
 
 class Evaluator(RunLoop):
@@ -54,7 +43,7 @@ class Evaluator(RunLoop):
     ) -> None:
         """`standby` is the setting whose final fit has been made before the search."""
         self.fitter, self.objective, self.clock, self.end = fitter, objective, clock, clock.end
-        self.final_time = FinalTime(fitter, standby)
+        self.final_time = FinalTime(fitter, clock, standby)
         self.contenders: Contenders = lowest_run
         #: A deadline of the caller's, before the clock's own.
         self.until = inf
@@ -62,7 +51,6 @@ class Evaluator(RunLoop):
         self.checkpoint_factor: str | None = None
         self._racing_stages: Collection[str] = ()
         self._reference: Reference | None = None
-        self._finalists: Sequence[Run] = ()
         self._always_kept: set[int] = set()
         self._predictions: dict[int, list[Floats]] = {}
         super().__init__(budget, journal, display)
@@ -96,28 +84,14 @@ class Evaluator(RunLoop):
         """Whether the default model is already there to be kept."""
         return self.final_time.standby is not None
 
-    def has_time_to_fit(self, runs: Sequence[Run]) -> bool:
-        """Whether a final model of these runs, begun now, is likely to end within the limit."""
-        seconds = self.final_time.of_first_seeds(runs)
-        return seconds == 0 or seconds <= self.clock.longest_round()
-
     def runs_of(self, *ensembles: Ensemble) -> list[Run]:
         """The runs that validated the members of some ensembles."""
         numbers = {member.run for ensemble in ensembles for member in ensemble.members}
         return [run for run in self.runs if run.trial.number in numbers]
 
-    def keep_time_for(self, finalists: Sequence[Run]) -> None:
-        """From now on, leave time for the final fits of these runs, and not of the contenders."""
-        self._finalists = finalists
-
     def search_end(self) -> float:
         """When to stop, to leave time for the final fits."""
-        runs, final_time = self.runs, self.final_time
-        models = [self._finalists] if self._finalists else [[run] for run in _favourites(runs)]
-        return self.clock.search_end(
-            max(map(final_time.of_first_seeds, models), default=0.0),
-            final_time.of_all_seeds(self._finalists or self.contenders(runs)[:3]),
-        )
+        return self.final_time.search_end(self.runs, self.contenders(self.runs))
 
     @property
     def was_hurried(self) -> bool:
@@ -139,18 +113,13 @@ class Evaluator(RunLoop):
 
     def measure(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         for trial, outcome in self._outcomes(trials):
-            if self._leads_too_late(Run(trial, outcome)):
+            if self.final_time.leads_too_late(Run(trial, outcome), self.runs):
                 yield (
                     trial,
                     Outcome(status=Status.TIMEOUT, message=_TOO_SLOW, seconds=outcome.seconds),
                 )
             else:
                 yield trial, outcome
-
-    def _leads_too_late(self, run: Run) -> bool:
-        """Whether a run would displace the best so far, and then have no time for its final fit."""
-        leads = any(each is run for each in _favourites([*self.runs, run]))
-        return leads and not self.has_time_to_fit([run])
 
     def _outcomes(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         self.fitter.workers.deadline = min(self.until, self.search_end())

@@ -1,19 +1,54 @@
-"""How long final fits will take, going by the runs of their settings."""
+"""The time that a search leaves for its final fits, estimated from the runs of their settings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from rsmtune.evaluation.clock import Clock
 from rsmtune.evaluation.fitter import Fitter
 from rsmtune.models.protocol import Settings
+from rsmtune.search.strategy import CONFIRMATION
 from rsmtune.search.trials import Run
 
+# Until a model is chosen, the further seeds of this many contenders are planned for.
+_PLANNED_CONTENDERS = 3
 
-@dataclass(frozen=True)
+
+def lowest_run(runs: list[Run]) -> list[Run]:
+    """The contenders of a study that hands over one setting."""
+    return sorted((run for run in runs if run.ok), key=lambda run: run.loss)[:1]
+
+
+def _favourites(runs: list[Run]) -> list[Run]:
+    """The runs of which one is handed over if the search ends now and builds no ensemble."""
+    return lowest_run(runs) + [run for run in runs if run.ok and run.trial.stage == CONFIRMATION]
+
+
 class FinalTime:
-    """Estimates, in seconds on the wall. `standby` is the setting that already has a final fit."""
+    """Estimates are in elapsed seconds. `standby` is the setting that already has a final fit."""
 
-    fitter: Fitter
-    standby: Settings | None = None
+    def __init__(self, fitter: Fitter, clock: Clock, standby: Settings | None) -> None:
+        self.fitter, self.clock, self.standby = fitter, clock, standby
+        self._finalists: Sequence[Run] = ()
+
+    def keep_for(self, finalists: Sequence[Run]) -> None:
+        """From now on, leave time for the final fits of these runs, and not of the contenders."""
+        self._finalists = finalists
+
+    def search_end(self, runs: list[Run], contenders: list[Run]) -> float:
+        """When a search with these runs so far must stop."""
+        models = [self._finalists] if self._finalists else [[run] for run in _favourites(runs)]
+        return self.clock.search_end(
+            max(map(self.of_first_seeds, models), default=0.0),
+            self._of_all_seeds(self._finalists or contenders[:_PLANNED_CONTENDERS]),
+        )
+
+    def suffices_for(self, runs: Sequence[Run]) -> bool:
+        """Whether a final model of these runs, begun now, is likely to end within the limit."""
+        return self.of_first_seeds(runs) <= max(self.clock.longest_round(), 0.0)
+
+    def leads_too_late(self, run: Run, earlier: list[Run]) -> bool:
+        """Whether a run would displace the best so far, and then have no time for its final fit."""
+        leads = any(each is run for each in _favourites([*earlier, run]))
+        return leads and not self.suffices_for([run])
 
     def of_first_seeds(self, runs: Sequence[Run]) -> float:
         """The time until each of these runs has one final fit, without which there is no model."""
@@ -21,7 +56,7 @@ class FinalTime:
             return 0.0
         return self._side_by_side([self._one_seed(run) for run in runs])
 
-    def of_all_seeds(self, runs: Sequence[Run]) -> float:
+    def _of_all_seeds(self, runs: Sequence[Run]) -> float:
         """The time until each of these runs has all the seeds that its final model averages."""
         fitter, seconds = self.fitter, list[float]()
         for run in runs:

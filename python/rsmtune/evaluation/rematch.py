@@ -48,7 +48,7 @@ def rematch_gains(evaluator: Evaluator, challenger: Ensemble, holder: Ensemble) 
     # The longest fits start first, so that the workers finish together.
     runs.sort(key=lambda run: run.outcome.seconds, reverse=True)
     fitter, workers = evaluator.fitter, evaluator.fitter.workers
-    evaluator.keep_time_for(runs)
+    evaluator.final_time.keep_for(runs)
     workers.deadline = evaluator.search_end()
     fold_seconds = max(
         runs[0].outcome.seconds, sum(run.outcome.seconds for run in runs) / workers.count
