@@ -114,10 +114,8 @@ class Evaluator(RunLoop):
     def measure(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         for trial, outcome in self._outcomes(trials):
             if self.final_time.leads_too_late(Run(trial, outcome), self.runs):
-                yield (
-                    trial,
-                    Outcome(status=Status.TIMEOUT, message=_TOO_SLOW, seconds=outcome.seconds),
-                )
+                too_slow = Outcome((), outcome.seconds, Status.TIMEOUT, _TOO_SLOW)
+                yield trial, too_slow
             else:
                 yield trial, outcome
 
