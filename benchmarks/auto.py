@@ -51,20 +51,25 @@ def study(table, target, **arguments):
     show(result)
 
 
+def workers():
+    children = psutil.Process().children(recursive=True)
+    return [child for child in children if "popen_loky" in " ".join(child.cmdline())]
+
+
 def freeze_a_worker():
-    workers = [
-        p
-        for p in psutil.Process().children(recursive=True)
-        if "popen_loky" in " ".join(p.cmdline())
-    ]
-    workers[0].suspend()
+    # There is a moment without workers whenever a deadline has ended them all.
+    while not (found := workers()):
+        time.sleep(0.2)
+    found[0].suspend()
     print("A worker is frozen.", flush=True)
 
 
 if name == "cleaned":
     command(*CLEANED, "--time-limit", 300)
 elif name == "limit":
-    threading.Timer(28, freeze_a_worker).start()
+    timer = threading.Timer(20, freeze_a_worker)
+    timer.daemon = True
+    timer.start()
     command(*CLEANED, "--time-limit", 60)
 elif name == "slides":
     test = pd.read_parquet(folder / "freMTPL2freq-raw.parquet").test
