@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import rsmtune as rt
+from rsmtune.cli.demo import demo_portfolio
 from support import invoke, python
 
 STUDY = """
@@ -130,6 +131,12 @@ def test_the_demo_beats_its_rivals_and_ends_by_naming_its_report(tmp_path, monke
     assert report.exists()
     test = rt.load_result(report.parent).test
     assert test["model"] < test["glm"] < test["baseline"] < test["null"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_demos_old_tariff_prices_every_book_without_a_warning():
+    for seed in range(6):
+        assert demo_portfolio(200_000, seed).TariffInForce.gt(0).all()
 
 
 def test_importing_and_predicting_load_no_heavy_library(home):

@@ -1,5 +1,6 @@
 """The portfolio and the folder of `rsmtune demo`."""
 
+import warnings
 from itertools import count
 from pathlib import Path
 
@@ -26,7 +27,10 @@ def demo_portfolio(rows: int, seed: int) -> pd.DataFrame:
     earlier = simulate_portfolio(_OLD_POLICIES, seed=seed + 1)
     factors = ["DrivAge", "BonusMalus", "Density", "VehPower", "Region"]
     tariff = GLM(_OLD_TARIFF).fit(earlier[factors], earlier["ClaimNb"], earlier["Exposure"])
-    return policies.assign(TariffInForce=tariff.predict(policies[factors]))
+    with warnings.catch_warnings():
+        # The newer, larger book has values beyond the old one's, which fall in the end bands.
+        warnings.filterwarnings("ignore", "Values outside the training range")
+        return policies.assign(TariffInForce=tariff.predict(policies[factors]))
 
 
 def unused_folder() -> Path:
