@@ -62,7 +62,7 @@ use_resamples <- function(arguments, call) {
     source <- arguments$folds$splits[[1]]$data
     is_source <- vapply(sources, function(rows) {
       own <- arguments$table[rows, intersect(names(source), names(arguments$table)), drop = FALSE]
-      isTRUE(all.equal(as.list(own), as.list(source), check.attributes = FALSE))
+      nrow(own) == nrow(source) && isTRUE(all.equal(as.list(own), as.list(source), check.attributes = FALSE))
     }, NA)
     if (!any(is_source)) {
       hint <- c(i = "Give the `initial_split()` as `table`, and folds of its `training()` rows.")

@@ -73,7 +73,8 @@ draw_contour <- function(chart) {
   layers <- split(chart$data, chart$data$mark)
   ggplot2::ggplot(layers$grid, ggplot2::aes(.data$x, .data$y)) +
     list(
-      ggplot2::geom_raster(ggplot2::aes(fill = .data$z)),
+      # A raster would take one pixel size for all panels, whose factors differ in scale.
+      ggplot2::geom_tile(ggplot2::aes(fill = .data$z)),
       ggplot2::geom_contour(ggplot2::aes(z = .data$z), colour = "white"),
       if (!is.null(layers$point)) ggplot2::geom_point(data = layers$point, shape = 21, fill = "white"),
       if (!is.null(layers$line)) ggplot2::geom_path(data = layers$line, colour = "orange"),

@@ -9,7 +9,9 @@ quietly <- function(value) suppressWarnings(value, classes = "rsmtune_warning")
 
 test_that("a factor, a three-way split, a family object and a yardstick metric give what R gives", {
   split <- withr::with_seed(1, rsample::initial_validation_split(classes))
-  result <- as_glm(split, family = binomial(), objective = yardstick::metric_set(yardstick::roc_auc))
+  result <- expect_no_warning(
+    as_glm(split, family = binomial(), objective = yardstick::metric_set(yardstick::roc_auc))
+  )
   validation <- rsample::validation(split)
   validation$cheap <- 1 - predict(glm(medv ~ rm + lstat, binomial, rsample::training(split)), validation, "response")
   expect_equal(result$runs$loss, -yardstick::roc_auc(validation, medv, cheap)$.estimate)

@@ -64,7 +64,10 @@ test_that("a design keeps its coding while responses are added, and its plots sh
   expect_equal(panels[[2]]$z, outer(panels[[2]]$x, panels[[2]]$y) / 100 + 4)
   expect_length(persp(fit), 3)
   expect_length(image(fit, c("Feed", "Time")), 1)
-  expect_equal(nlevels(ggplot2::ggplot_build(autoplot(fit))$data[[1]]$PANEL), 3)
+  tiles <- expect_no_warning(ggplot2::ggplot_build(autoplot(fit)))$data[[1]]
+  expect_equal(nlevels(tiles$PANEL), 3)
+  first <- tiles[tiles$PANEL == 1, ]
+  expect_equal(first$ymax - first$ymin, rep(diff(sort(unique(first$y)))[[1]], nrow(first)))
   expect_no_error(ggplot2::ggplot_build(autoplot(fit, "surface", ~ Time + Temp, c(Feed = 1.1))))
   best <- best_compromise(list(fit, fit_surface(runs, "cost")), list(y = "maximize", cost = c(90, 85)))
   expect_equal(unlist(best[c("Time_natural", "Temp_natural")], use.names = FALSE), c(85, 180), tolerance = 1e-6)
