@@ -170,7 +170,7 @@ class PipelineLearner(Learner):
                 component = Preprocessed([step], fit_glm(rows))
             if len(training.earlier) > 3:
                 training.earlier.clear()
-            training.earlier[key] = component, component.predict_link(training.x)
+            training.earlier[key] = component, training.link_values(component)
         return training.earlier[key]
 
 
