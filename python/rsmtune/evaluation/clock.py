@@ -25,7 +25,10 @@ class Clock:
         compares_unconstrained: bool = False,
         writes_report: bool = False,
     ) -> None:
-        """`needed_rounds` counts the final fit and any refit. A comparison may go without time."""
+        """`needed_rounds` counts the final fit and any refit.
+
+        The fit without constraints is one more round, which is left out if time runs short.
+        """
         self.limit = inf if limit is None else float(limit)
         self.end = (limit.began if isinstance(limit, RunningLimit) else began) + self.limit
         self._needed_rounds = needed_rounds

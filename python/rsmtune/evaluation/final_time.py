@@ -13,7 +13,7 @@ _PLANNED_CONTENDERS = 3
 
 
 def lowest_run(runs: list[Run]) -> list[Run]:
-    """The contenders of a study that hands over one setting."""
+    """The run with the lowest loss, as a list that is empty if no run has succeeded."""
     return sorted((run for run in runs if run.ok), key=lambda run: run.loss)[:1]
 
 
@@ -47,14 +47,15 @@ class FinalTime:
 
     def leads_too_late(self, run: Run, earlier: list[Run]) -> bool:
         """Whether a run would displace the best so far, and then have no time for its final fit."""
-        leads = any(each is run for each in _favourites([*earlier, run]))
-        return leads and not self.suffices_for([run])
+        if self.suffices_for([run]):
+            return False
+        return any(each is run for each in _favourites([*earlier, run]))
 
     def of_first_seeds(self, runs: Sequence[Run]) -> float:
         """The time until each of these runs has one final fit, without which there is no model."""
         if all(run.trial.settings == self.standby for run in runs):
             return 0.0
-        return self._side_by_side([self._one_seed(run) for run in runs])
+        return self.side_by_side([self._one_seed(run) for run in runs])
 
     def _of_all_seeds(self, runs: Sequence[Run]) -> float:
         """The time until each of these runs has all the seeds that its final model averages."""
@@ -62,7 +63,7 @@ class FinalTime:
         for run in runs:
             seeds = fitter.learner.final_seeds(fitter.params | run.trial.settings)
             seconds += [self._one_seed(run)] * seeds
-        return self._side_by_side(seconds)
+        return self.side_by_side(seconds)
 
     def _one_seed(self, run: Run) -> float:
         fitter, partition = self.fitter, self.fitter.partition
@@ -70,5 +71,6 @@ class FinalTime:
         work = fitter.learner.final_work(fitter.params | run.trial.settings)
         return work * row_ratio * run.outcome.seconds
 
-    def _side_by_side(self, seconds: Sequence[float]) -> float:
+    def side_by_side(self, seconds: Sequence[float]) -> float:
+        """The time that the workers together need for fits of these lengths."""
         return max([sum(seconds) / self.fitter.workers.count, *seconds])

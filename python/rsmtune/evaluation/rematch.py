@@ -50,9 +50,7 @@ def rematch_gains(evaluator: Evaluator, challenger: Ensemble, holder: Ensemble) 
     fitter, workers = evaluator.fitter, evaluator.fitter.workers
     evaluator.final_time.keep_for(runs)
     workers.deadline = evaluator.search_end()
-    fold_seconds = max(
-        runs[0].outcome.seconds, sum(run.outcome.seconds for run in runs) / workers.count
-    )
+    fold_seconds = evaluator.final_time.side_by_side([run.outcome.seconds for run in runs])
     gains = []
     for number, split in enumerate(_further_splits(fitter.partition, fitter.seed), 1):
         if time.monotonic() + fold_seconds > workers.deadline:
