@@ -111,10 +111,12 @@ def _bagged(searcher: Searcher, budget: int) -> Validated | None:
     evaluator = searcher.evaluator
     names = evaluator.folds[0].training.schema.names
     bags = min(_BAGS, len(names)) if len(names) > 1 else 0
-    places, runs = np.random.default_rng(searcher.seed).permutation(len(names)), []
-    # Each member will take about as long as the best single run.
-    evaluator.final_time.keep_for(searcher.leaders()[:1] * bags)
+    places = np.random.default_rng(searcher.seed).permutation(len(names))
+    runs: list[Run] = []
     for bag in range(bags):
+        # Each member to come will take about as long as the last one, or as the best single run.
+        like = runs[-1] if runs else searcher.leaders()[0]
+        evaluator.final_time.keep_for([*runs, *[like] * (bags - bag)])
         features = tuple(n for n, place in zip(names, places, strict=True) if place % bags != bag)
         scope = Scope(features=features, label=f"bag {bag + 1} ")
         if run := _search_for_member(searcher, budget, bags - bag, scope):

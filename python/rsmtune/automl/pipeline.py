@@ -21,6 +21,10 @@ from rsmtune.models.training import Training
 # In order: those of `PREPROCESSORS`, the resampling, and frequency times severity.
 _CHOICES = (*PREPROCESSORS, "balancing", "structure")
 
+# A model behind other steps must predict the learning rows after its final fit. For LightGBM that
+# adds about half to the time.
+_WORK_BEHIND_STEPS = 1.5
+
 
 @dataclass(frozen=True)
 class Pipeline:
@@ -101,8 +105,10 @@ class PipelineLearner(Learner):
     def final_work(self, settings: Mapping[str, Any]) -> float:
         pipeline = Pipeline.from_settings(settings)
         candidate = self.models[pipeline.model]
-        own = candidate.learner.final_work({**candidate.fixed, **pipeline.settings})
-        return max(own, self.final_work(pipeline.after.to_settings())) if pipeline.after else own
+        work = candidate.learner.final_work({**candidate.fixed, **pipeline.settings})
+        if pipeline.choices or pipeline.features or pipeline.after:
+            work *= _WORK_BEHIND_STEPS
+        return max(work, self.final_work(pipeline.after.to_settings())) if pipeline.after else work
 
     def revision(self, family: Family) -> int:
         # Any model may be joined to a GLM of severity. A sum rises whenever one of its terms does.

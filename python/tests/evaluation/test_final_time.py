@@ -11,8 +11,11 @@ import pandas as pd
 import pytest
 
 import rsmtune as rt
+from rsmtune.automl.auto import Auto
+from rsmtune.automl.pipeline import Pipeline
 from rsmtune.evaluation import evaluator
 from rsmtune.evaluation.clock import Clock
+from rsmtune.spec import AUTO
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
 LIMIT = 600
@@ -90,6 +93,17 @@ def test_a_leader_needs_time_for_a_refit_but_not_for_a_comparison(
     result = rt.auto(table_with(1), **BLEND, time_limit=LIMIT, **arguments)
     assert (list(result.runs.status), result.fallback) == (["ok", status], None)
     assert result.refitted == ("refit" in arguments)
+
+
+@pytest.mark.parametrize(
+    ("steps", "work"),
+    [({}, 2), ({"choices": {"scaling": "robust"}}, 3), ({"features": ("x0", "x1")}, 3)],
+)
+def test_trees_behind_a_step_are_given_time_to_predict_their_rows(steps, work):
+    search = Auto(table_with(1), *AUTO.parse(BLEND))
+    search.fitter.workers.close()
+    pipeline = Pipeline("lightgbm", search.models["lightgbm"].default, **steps)
+    assert search.fitter.learner.final_work(pipeline.to_settings()) == work
 
 
 def test_a_round_that_overruns_its_share_loses_only_further_seeds(monkeypatch):
